@@ -1,0 +1,13 @@
+package clock
+
+import "golang.org/x/sys/unix"
+
+// Now counts the time that the machine spends asleep, as CLOCK_MONOTONIC_RAW
+// does on macOS: a lease runs out during a sleep like at any other time.
+func Now() Time {
+	var ts unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC_RAW, &ts); err != nil {
+		panic("reading CLOCK_MONOTONIC_RAW: " + err.Error())
+	}
+	return Time(ts.Nano())
+}

@@ -1,0 +1,105 @@
+package frame
+
+import (
+	"errors"
+	"io"
+	"sync"
+)
+
+// ErrBacklog says that the other end stopped reading.
+var ErrBacklog = errors.New("the other end is not reading what it is sent")
+
+// Outbox sends frames without ever blocking the sender. Its goroutine writes
+// all that has gathered in one call, so a busy connection makes few writes.
+type Outbox struct {
+	conn  io.WriteCloser
+	limit int
+	wake  chan struct{}
+	done  chan struct{}
+
+	mu      sync.Mutex
+	queued  Buffer
+	writing bool // the goroutine is awake, and will see what is queued
+	closing bool
+	err     error
+}
+
+// NewOutbox starts writing to conn. It closes conn when a write fails, or when
+// more than limit bytes are waiting.
+func NewOutbox(conn io.WriteCloser, limit int) *Outbox {
+	o := &Outbox{conn: conn, limit: limit, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	go o.write()
+	return o
+}
+
+// Send queues b, which it does not keep. After a failure it does nothing.
+func (o *Outbox) Send(b Body) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closing {
+		return
+	}
+	o.queued.Append(b)
+	if len(o.queued.bytes) > o.limit {
+		o.failLocked(ErrBacklog)
+	}
+	o.wakeLocked()
+}
+
+// Close stops taking frames. The channel that it returns is closed once those
+// already queued are written, or the connection has failed.
+func (o *Outbox) Close() <-chan struct{} {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closing = true
+	o.wakeLocked()
+	return o.done
+}
+
+// Err returns why the outbox closed the connection, if it did.
+func (o *Outbox) Err() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.err
+}
+
+func (o *Outbox) wakeLocked() {
+	if !o.writing {
+		o.writing = true
+		o.wake <- struct{}{}
+	}
+}
+
+func (o *Outbox) failLocked(err error) {
+	if o.err == nil {
+		o.err, o.closing, o.queued.bytes = err, true, nil
+		_ = o.conn.Close()
+	}
+}
+
+func (o *Outbox) write() {
+	const keptSize = 64 << 10 // a burst's larger buffer goes back to the collector
+	defer close(o.done)
+	var batch []byte
+	for range o.wake {
+		o.mu.Lock()
+		for len(o.queued.bytes) > 0 {
+			batch, o.queued.bytes = o.queued.bytes, batch[:0]
+			o.mu.Unlock()
+			_, err := o.conn.Write(batch)
+			if cap(batch) > keptSize {
+				batch = nil
+			}
+			o.mu.Lock()
+			if err != nil {
+				o.failLocked(err)
+			}
+		}
+		closing := o.closing
+		o.writing = closing
+		o.mu.Unlock()
+		if closing {
+			return
+		}
+	}
+}

@@ -1,0 +1,58 @@
+package lock
+
+// Algorithm is one node's part of a mutual exclusion algorithm, for one view.
+// It is a pure state machine: each method only appends to the Output that the
+// instance was made with, and the same calls give the same output.
+type Algorithm interface {
+	// Acquire queues w under a sequence number of at least floor.
+	Acquire(w *Waiter, floor uint64)
+	// Release ends w, whether it holds or waits. A denied waiter is already gone.
+	Release(w *Waiter)
+	// Receive handles a message. Messages may be repeated, and are lost only
+	// with a connection.
+	Receive(from Peer, m Message)
+	// Reconnected says that the connection to p was remade. Both ends are told.
+	Reconnected(p Peer)
+	// Allow opens or shuts the door to local waiters. It starts shut, and is
+	// open while the node has a lease. Peers are served either way.
+	Allow(open bool)
+	// Awaits returns the peers whose answer stands between name's first local
+	// waiter and its grant.
+	Awaits(name string) Set
+	// Counter returns the highest fencing counter seen. Exclusive grants wait
+	// once it reaches the group's limit.
+	Counter() uint32
+}
+
+// New makes an algorithm's instance for a view. The node's holders and waiters
+// are carried over from the last view, in order of Seq, and keep their numbers.
+type New func(g Group, carried []*Waiter, out *Output) Algorithm
+
+// Group is who takes part in a view.
+type Group struct {
+	Self       Peer
+	Peers      Set    // everyone, Self included
+	MaxCounter uint32 // the last fencing counter that may be granted
+}
+
+// Output is the work that an algorithm leaves for its caller, who empties it.
+type Output struct {
+	Sends   []Envelope
+	Granted []*Waiter
+	Denied  []Denial
+}
+
+// Envelope is a message and its addressee, who is never the sender.
+type Envelope struct {
+	To Peer
+	Message
+}
+
+// Denial is a try that failed.
+type Denial struct {
+	Waiter *Waiter
+	Held   bool // a holder was in the way, not just a waiter
+}
+
+// Send queues a message.
+func (o *Output) Send(to Peer, m Message) { o.Sends = append(o.Sends, Envelope{to, m}) }

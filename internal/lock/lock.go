@@ -1,0 +1,77 @@
+// Package lock is what the lock algorithms have in common: their messages,
+// their interface, and the queue of requests for one name.
+package lock
+
+import "github.com/ralock/ralock/internal/list"
+
+// Mode is how a lock is held.
+type Mode uint8
+
+const (
+	Exclusive Mode = iota
+	Shared
+)
+
+// Conflicts reports whether holders in the two modes exclude each other.
+func (m Mode) Conflicts(other Mode) bool { return m == Exclusive || other == Exclusive }
+
+// Waiter is one request for one name, from its arrival until its release.
+type Waiter struct {
+	Name  string
+	Mode  Mode
+	Try   bool // fail rather than wait for another holder
+	Owner any  // the caller's; algorithms leave it alone
+
+	// The algorithm sets the rest.
+	Seq     uint64 // place in line
+	Held    bool
+	Counter uint32 // the fencing counter of an exclusive grant
+
+	link list.Link[Waiter]
+}
+
+// Kind tells lock messages apart. The numbers are part of the wire protocol.
+type Kind uint8
+
+const (
+	Request  Kind = iota // asks for a name
+	Reply                // gives one peer's permission
+	Busy                 // turns a try down
+	Grant                // the coordinator's permission
+	Release              // gives a grant, or a place in line, back to the coordinator
+	Report               // begins a node's account of its requests to the coordinator
+	Holding              // one held lock in that account
+	Reported             // ends the account
+
+	Kinds = iota
+)
+
+func (k Kind) String() string {
+	return [Kinds]string{"request", "reply", "busy", "grant", "release", "report", "holding", "reported"}[k]
+}
+
+// IsAnswer reports whether the REPLY handler takes this kind; the REQUEST
+// handler takes the others. Messages keep their order only within each class.
+func (k Kind) IsAnswer() bool { return k == Reply || k == Busy || k == Grant }
+
+// Message passes between the instances of an algorithm.
+type Message struct {
+	Kind    Kind
+	Mode    Mode
+	Try     bool
+	Held    bool   // Busy: a holder is in the way, not just a waiter
+	Counter uint32 // Reply, Grant: the sender's fencing counter
+	Seq     uint64 // the request that this is, or answers
+	Name    string
+}
+
+// A fencing token is an epoch above a counter, 53 bits in all so that it
+// survives JSON.
+const (
+	CounterBits = 25
+	MaxCounter  = 1<<CounterBits - 1
+	MaxEpoch    = 1<<(53-CounterBits) - 1
+)
+
+// Token returns the fencing token of a grant.
+func Token(epoch uint64, counter uint32) uint64 { return epoch<<CounterBits | uint64(counter) }
