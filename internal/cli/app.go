@@ -1,0 +1,114 @@
+// Package cli is the ralock command line, one file a command.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/ralock/ralock/client"
+)
+
+// Exit statuses that all commands share, from sysexits.h.
+const (
+	exitFailure     = 1
+	exitUsage       = 64
+	exitUnavailable = 69
+)
+
+// commands lists the commands in the order that help shows them.
+func commands() []*cli.Command {
+	return []*cli.Command{
+		// one a line
+	}
+}
+
+// Main runs a command line, args[0] being the program, and returns its exit status.
+func Main(args []string) int {
+	return execute(args, os.Stdin, os.Stdout, os.Stderr)
+}
+
+func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	app := newApp()
+	app.Reader, app.Writer, app.ErrWriter = stdin, stdout, stderr
+	err := app.Run(flagsFirst(app, args))
+
+	exit := exitError{exitFailure, err}
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &exit):
+	case errors.Is(err, client.ErrUnavailable):
+		exit.code = exitUnavailable
+	}
+	if exit.err != nil {
+		fmt.Fprintln(stderr, "ralock:", err)
+	}
+	return exit.code
+}
+
+func newApp() *cli.App {
+	app := &cli.App{
+		Name:           "ralock",
+		Usage:          "flock for a fleet: locks that hold across hosts, with no lock server",
+		UsageText:      "ralock COMMAND [flags] [arguments]",
+		Version:        buildVersion(),
+		Commands:       commands(),
+		Action:         noCommand,
+		OnUsageError:   badFlag,
+		ExitErrHandler: func(*cli.Context, error) {}, // the default calls os.Exit
+	}
+	for _, command := range app.Commands {
+		command.HideHelpCommand = true // "help" is a fine name for a lock
+		if command.OnUsageError == nil {
+			command.OnUsageError = badFlag
+		}
+	}
+	return app
+}
+
+func noCommand(c *cli.Context) error {
+	if c.Args().Present() {
+		return usageErrorf("there is no command %q; see `ralock --help`", c.Args().First())
+	}
+	c.App.Writer = c.App.ErrWriter
+	return exitError{exitUsage, cli.ShowAppHelp(c)}
+}
+
+func badFlag(c *cli.Context, err error, _ bool) error {
+	return usageErrorf("%v; see `%s --help`", err, c.Command.HelpName)
+}
+
+// exitError ends the program with a status of its own. A nil err prints nothing.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e exitError) Unwrap() error { return e.err }
+
+func (e exitError) Error() string {
+	if e.err == nil {
+		return fmt.Sprint("exit status ", e.code)
+	}
+	return e.err.Error()
+}
+
+func usageErrorf(format string, args ...any) error {
+	return exitError{exitUsage, fmt.Errorf(format, args...)}
+}
+
+func socketFlag() cli.Flag {
+	return &cli.StringFlag{
+		Name: "socket", EnvVars: []string{"RALOCK_SOCKET"}, TakesFile: true,
+		Usage: "`PATH` of the agent's socket", DefaultText: "your own agent's, or the system's",
+	}
+}
+
+// dial connects to the agent that socketFlag names.
+func dial(c *cli.Context) (*client.Client, error) {
+	return client.Dial(c.Context, c.String("socket"))
+}
