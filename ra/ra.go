@@ -1,0 +1,108 @@
+// Package ra is the Ricart-Agrawala algorithm (1981) as a pure state machine,
+// for any number of names, with readers and writers, tries and fencing tokens.
+//
+// A node numbers each request above any that it has seen, sends REQUEST to its
+// peers, and enters once all have sent REPLY. A peer that goes first defers
+// its REPLY until it is done. A REPLY stays good until this node replies to
+// that peer in turn (Carvalho and Roucairol, 1983), so locking a name again
+// costs no message.
+//
+// requester.go is the side that asks, and responder.go the side that answers.
+package ra
+
+import "github.com/ralock/ralock/internal/lock"
+
+// machine implements lock.Algorithm.
+type machine struct {
+	self       lock.Peer
+	others     lock.Set
+	maxCounter uint32
+	out        *lock.Output
+
+	open    bool
+	highest uint64 // sequence number, seen or used, over all names
+	counter uint32 // fencing counter, seen or used, over all names
+	names   table
+}
+
+// New returns a node's state for one view. It starts with no permissions,
+// which is all the recovery that the algorithm needs.
+func New(g lock.Group, carried []*lock.Waiter, out *lock.Output) lock.Algorithm {
+	m := &machine{self: g.Self, others: g.Peers, maxCounter: g.MaxCounter, out: out, names: newTable(len(carried))}
+	m.others.Remove(g.Self)
+	for _, w := range carried {
+		m.highest = max(m.highest, w.Seq)
+		m.names.use(w.Name).queue.Add(w)
+	}
+	m.settleAll()
+	return m
+}
+
+func (m *machine) Acquire(w *lock.Waiter, floor uint64) {
+	m.highest = max(m.highest+1, floor)
+	w.Seq = m.highest
+	e := m.names.use(w.Name)
+	if held := e.queue.HeldAgainst(w.Mode); w.Try && (held || e.queue.FirstPatient(w.Mode) != nil) {
+		m.out.Denied = append(m.out.Denied, lock.Denial{Waiter: w, Held: held})
+		return
+	}
+	e.queue.Add(w)
+	m.settle(e)
+}
+
+func (m *machine) Release(w *lock.Waiter) {
+	e := m.names.find(w.Name)
+	e.queue.Remove(w)
+	m.settle(e)
+}
+
+func (m *machine) Receive(from lock.Peer, msg lock.Message) {
+	switch msg.Kind {
+	case lock.Request:
+		m.onRequest(from, &msg)
+	case lock.Reply, lock.Busy:
+		m.onAnswer(from, &msg)
+	}
+}
+
+func (m *machine) Reconnected(p lock.Peer) {
+	for e := range m.names.busy.All() {
+		if e.asked.Has(p) {
+			e.asked.Remove(p)
+			m.settle(e)
+		}
+	}
+}
+
+func (m *machine) Allow(open bool) {
+	if m.open = open; open {
+		m.settleAll()
+	}
+}
+
+func (m *machine) Awaits(name string) (peers lock.Set) {
+	if e := m.names.find(name); e != nil && e.queue.Head() != nil {
+		peers = m.others.Minus(e.permits[e.queue.Head().Mode])
+	}
+	return peers
+}
+
+func (m *machine) Counter() uint32 { return m.counter }
+
+// settle does all that a name's state allows. Every event ends here, so no
+// rule depends on which event came last.
+func (m *machine) settle(e *entry) {
+	m.reviewDeferred(e)
+	for m.advanceHead(e) {
+		m.reviewDeferred(e)
+	}
+	if e.queue.Idle() {
+		m.names.retire(e)
+	}
+}
+
+func (m *machine) settleAll() {
+	for e := range m.names.busy.All() {
+		m.settle(e)
+	}
+}

@@ -1,0 +1,93 @@
+package ra
+
+import (
+	"github.com/ralock/ralock/internal/list"
+	"github.com/ralock/ralock/internal/lock"
+)
+
+// maxIdle bounds the names that are remembered only for their permissions.
+// Forgetting one is always safe, and costs its next lock a round trip.
+const maxIdle = 8192
+
+// entry is the state of one name.
+type entry struct {
+	name     string
+	queue    lock.Queue
+	permits  [2]lock.Set // by mode, the peers that let us enter; exclusive implies shared
+	onWire   question    // the head's request
+	asked    lock.Set    // the peers that owe onWire an answer
+	deferred []request   // at most one for each peer, earliest first
+
+	idle bool
+	link list.Link[entry]
+}
+
+type question struct {
+	seq uint64
+	try bool
+}
+
+func (e *entry) forget(p lock.Peer) {
+	e.permits[lock.Exclusive].Remove(p)
+	e.permits[lock.Shared].Remove(p)
+}
+
+// table holds the entries. Its lists give them an order that, unlike the
+// map's, is the same in every run.
+type table struct {
+	entries map[string]*entry
+	busy    list.List[entry] // with a holder or a waiter
+	idle    list.List[entry] // least recently used first
+	idlers  int
+	spare   *entry // the last one dropped, for the next new name
+}
+
+func newTable(size int) table { return table{entries: make(map[string]*entry, size)} }
+
+func (t *table) find(name string) *entry { return t.entries[name] }
+
+// use returns the entry of a name that is about to get a waiter.
+func (t *table) use(name string) *entry {
+	e := t.entries[name]
+	switch {
+	case e == nil:
+		if e, t.spare = t.spare, nil; e == nil {
+			e = new(entry)
+		}
+		*e = entry{name: name, deferred: e.deferred, link: list.Link[entry]{Value: e}}
+		t.entries[name] = e
+	case e.idle:
+		t.unlinkIdle(e)
+	default:
+		return e
+	}
+	t.busy.Push(&e.link)
+	return e
+}
+
+// retire keeps an entry without holders or waiters only if it has permissions.
+func (t *table) retire(e *entry) {
+	if !e.idle {
+		t.busy.Remove(&e.link)
+		t.idle.Push(&e.link)
+		e.idle = true
+		t.idlers++
+	}
+	if e.permits[lock.Shared].Empty() {
+		t.drop(e)
+	} else if t.idlers > maxIdle {
+		t.drop(t.idle.Front())
+	}
+}
+
+func (t *table) drop(e *entry) {
+	t.unlinkIdle(e)
+	delete(t.entries, e.name)
+	t.spare = e
+}
+
+func (t *table) unlinkIdle(e *entry) {
+	t.idle.Remove(&e.link)
+	e.idle = false
+	t.idlers--
+}
