@@ -1,0 +1,43 @@
+// Package central is the centralized lock algorithm: a node sends REQUEST to
+// the coordinator, gets GRANT, and later sends RELEASE. That is three messages
+// an entry at any size, and none for the coordinator's own waiters.
+//
+// The coordinator keeps nothing from one view to the next. Each node opens the
+// view with a report of what it holds and waits for, and nothing is decided
+// until all reports are in. The same report repairs a lost connection.
+package central
+
+import "github.com/ralock/ralock/internal/lock"
+
+// Coordinator returns the peer that coordinates a view: the lowest.
+func Coordinator(peers lock.Set) lock.Peer {
+	for p := range peers.All() {
+		return p
+	}
+	return 0
+}
+
+// New makes one node's instance for a view, and sends its first report.
+func New(g lock.Group, carried []*lock.Waiter, out *lock.Output) lock.Algorithm {
+	n := &node{
+		out:     out,
+		leader:  Coordinator(g.Peers),
+		waiters: make(map[uint64]*lock.Waiter, len(carried)),
+		asking:  map[string]int{},
+		kept:    map[uint64]uint32{},
+	}
+	if g.Self == n.leader {
+		n.coordinator = newCoordinator(g, func(to lock.Peer, m lock.Message) {
+			if to == g.Self {
+				n.answered(m)
+			} else {
+				out.Send(to, m)
+			}
+		})
+	}
+	for _, w := range carried {
+		n.add(w)
+	}
+	n.report()
+	return n
+}

@@ -1,0 +1,177 @@
+package central
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/ralock/ralock/internal/lock"
+)
+
+// node speaks for one peer's waiters. The line itself is at the coordinator.
+type node struct {
+	out         *lock.Output
+	leader      lock.Peer
+	coordinator *coordinator // nil unless this node is the leader
+
+	waiters map[uint64]*lock.Waiter // holders too, by Seq
+	asking  map[string]int          // how many of a name's waiters have no grant
+	kept    map[uint64]uint32       // by Seq, the counters of grants that found the door shut
+	open    bool
+
+	seq     uint64 // the highest used
+	counter uint32 // the highest seen
+	serial  uint32 // of the next message to the coordinator
+}
+
+func (n *node) Acquire(w *lock.Waiter, floor uint64) {
+	w.Seq = max(floor, n.seq+1)
+	n.add(w)
+	n.send(describe(w))
+}
+
+func (n *node) Release(w *lock.Waiter) {
+	if n.waiters[w.Seq] == w {
+		n.remove(w)
+		n.send(lock.Message{Kind: lock.Release, Seq: w.Seq, Name: w.Name})
+	}
+}
+
+func (n *node) Receive(from lock.Peer, m lock.Message) {
+	switch {
+	case n.coordinator != nil:
+		n.coordinator.receive(from, m)
+	case from == n.leader:
+		n.answered(m)
+	}
+}
+
+func (n *node) Reconnected(p lock.Peer) {
+	if p == n.leader && n.coordinator == nil {
+		n.report()
+	}
+}
+
+func (n *node) Allow(open bool) {
+	n.open = open
+	if !open || len(n.kept) == 0 {
+		return
+	}
+	for _, seq := range slices.Sorted(maps.Keys(n.kept)) {
+		n.enter(n.waiters[seq], n.kept[seq])
+	}
+	clear(n.kept)
+}
+
+func (n *node) Awaits(name string) (peers lock.Set) {
+	switch {
+	case n.asking[name] == 0:
+	case n.coordinator != nil:
+		peers = n.coordinator.awaits(name)
+		peers.Remove(n.leader)
+	default:
+		peers.Add(n.leader)
+	}
+	return peers
+}
+
+func (n *node) Counter() uint32 {
+	if n.coordinator != nil {
+		return n.coordinator.counter
+	}
+	return n.counter
+}
+
+// answered handles the coordinator's Grant or Busy.
+func (n *node) answered(m lock.Message) {
+	w := n.waiters[m.Seq]
+	if m.Kind == lock.Grant {
+		n.counter = max(n.counter, m.Counter)
+	}
+	switch {
+	case w == nil && m.Kind == lock.Grant:
+		// A report can repeat a try whose Busy is still on its way, and the
+		// repeat can win. Nobody else would ever give that grant back.
+		n.send(lock.Message{Kind: lock.Release, Seq: m.Seq, Name: m.Name})
+	case w == nil || n.granted(w):
+	case m.Kind == lock.Busy:
+		n.remove(w)
+		n.out.Denied = append(n.out.Denied, lock.Denial{Waiter: w, Held: m.Held})
+	case m.Kind == lock.Grant:
+		n.stopAsking(w.Name)
+		if n.open {
+			n.enter(w, m.Counter)
+		} else {
+			n.kept[w.Seq] = m.Counter
+		}
+	}
+}
+
+func (n *node) enter(w *lock.Waiter, counter uint32) {
+	w.Held = true
+	if w.Mode == lock.Exclusive {
+		w.Counter = counter
+	}
+	n.out.Granted = append(n.out.Granted, w)
+}
+
+func (n *node) granted(w *lock.Waiter) bool {
+	_, kept := n.kept[w.Seq]
+	return w.Held || kept
+}
+
+func (n *node) add(w *lock.Waiter) {
+	n.seq = max(n.seq, w.Seq)
+	n.waiters[w.Seq] = w
+	if !w.Held {
+		n.asking[w.Name]++
+	}
+}
+
+func (n *node) remove(w *lock.Waiter) {
+	if !n.granted(w) {
+		n.stopAsking(w.Name)
+	}
+	w.Held = false
+	delete(n.waiters, w.Seq)
+	delete(n.kept, w.Seq)
+}
+
+func (n *node) stopAsking(name string) {
+	if left := n.asking[name] - 1; left > 0 {
+		n.asking[name] = left
+	} else {
+		delete(n.asking, name)
+	}
+}
+
+// report tells the coordinator everything that this node holds or waits for.
+func (n *node) report() {
+	n.send(lock.Message{Kind: lock.Report})
+	seqs := slices.Sorted(maps.Keys(n.waiters))
+	for _, held := range []bool{true, false} {
+		for _, seq := range seqs {
+			if w := n.waiters[seq]; w.Held == held {
+				n.send(describe(w))
+			}
+		}
+	}
+	n.send(lock.Message{Kind: lock.Reported})
+}
+
+// send numbers each message in its Counter, so that the coordinator sees a gap.
+func (n *node) send(m lock.Message) {
+	m.Counter = n.serial
+	n.serial++
+	if n.coordinator != nil {
+		n.coordinator.receive(n.leader, m)
+	} else {
+		n.out.Send(n.leader, m)
+	}
+}
+
+func describe(w *lock.Waiter) lock.Message {
+	if w.Held {
+		return lock.Message{Kind: lock.Holding, Mode: w.Mode, Seq: w.Seq, Name: w.Name}
+	}
+	return lock.Message{Kind: lock.Request, Mode: w.Mode, Try: w.Try, Seq: w.Seq, Name: w.Name}
+}
