@@ -1,0 +1,182 @@
+package membership
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/lock"
+)
+
+// A run has a lease until one lease after it sent a heartbeat that a majority
+// of one view acknowledged in that view's epoch. Each of them then protects the
+// run for 1.1 leases. Taking the run down needs a majority that does not.
+
+// beat sends heartbeats when they are due, or when there is something new to say.
+func (m *Machine) beat(now clock.Time) {
+	timing := m.state.View.Timing()
+	report := m.report(now)
+	if now < m.nextBeat && report == m.said {
+		return
+	}
+	m.said, m.nextBeat = report, now.Add(timing.Beat())
+	if m.wish != Serve {
+		m.nextBeat = now.Add(hurry)
+	}
+	m.sendToOthers(m.heartbeat(report, now))
+	m.strangers = slices.DeleteFunc(m.strangers, func(p peer) bool { return now.Sub(p.reportAt) > timing.Lease })
+	if m.isMember {
+		me := &m.peers[m.self]
+		me.report, me.reportAt, me.contact = report, now, now
+		if m.acknowledge(m.self, m.run, now) {
+			m.extendLease(me, now)
+		}
+	}
+}
+
+func (m *Machine) heartbeat(report *Report, now clock.Time) Message {
+	return Message{Kind: Heartbeat, Sent: now, Report: report}
+}
+
+// report returns what the node has to say; m.said itself if nothing changed.
+func (m *Machine) report(now clock.Time) *Report {
+	r := Report{Name: m.state.Name, Addr: m.addr, Run: m.run, Wish: m.wish}
+	if v := m.state.View; v != nil {
+		reached := m.Reached(now)
+		r.Quorate = reached.Len() >= v.Majority()
+		r.ReachesAll = m.active.Minus(reached).Empty()
+	}
+	if m.isMember {
+		// A process knows that its own earlier runs are over. Of an earlier
+		// process it knows only what that one wrote down.
+		if mine := m.member(); mine.Active && (mine.Run == m.state.Ended || mine.Run.SameProcess(m.run) && mine.Run != m.run) {
+			r.Ended = mine.Run
+		}
+		// A vote that binds must end in a view, even if its proposer has died.
+		r.NeedsView = m.needsView || m.votedAt != 0 && now.Sub(m.votedAt) >= turnDelay
+		r.Expired = m.expired(now)
+	}
+	if m.said != nil && *m.said == r {
+		return m.said
+	}
+	changed := r // a copy, so that only a change allocates
+	return &changed
+}
+
+// Reached returns the members that the node has two-way contact with.
+func (m *Machine) Reached(now clock.Time) (reached lock.Set) {
+	silence := m.state.View.Timing().Silence()
+	for i := range m.peers {
+		if p := &m.peers[i]; p.id == m.state.ID || p.contact != 0 && now.Sub(p.contact) < silence {
+			reached.Add(lock.Peer(i))
+		}
+	}
+	return reached
+}
+
+// expired returns the active runs that hold no lease with this node's help.
+func (m *Machine) expired(now clock.Time) (runs lock.Set) {
+	for p := range m.active.All() {
+		if now >= m.peers[p].protected {
+			runs.Add(p)
+		}
+	}
+	return runs
+}
+
+// acknowledge promises to protect a run, if it is active and not withdrawn from.
+func (m *Machine) acknowledge(p lock.Peer, run Run, now clock.Time) bool {
+	v := m.state.View
+	if !m.isMember || !v.Members[p].Active || v.Members[p].Run != run || m.state.Vote.Withdrawn.Has(p) {
+		return false
+	}
+	m.peers[p].protected = max(m.peers[p].protected, now.Add(outlast(v.Lease)))
+	return true
+}
+
+// onHeartbeat answers a heartbeat, and reports whether it held anything new.
+func (m *Machine) onHeartbeat(from ID, msg *Message, now clock.Time) (news bool) {
+	ack := Message{Kind: Ack, Sent: msg.Sent}
+	p := m.find(from)
+	if p == nil && len(m.strangers) < lock.MaxPeers {
+		m.strangers = append(m.strangers, peer{id: from})
+		p = &m.strangers[len(m.strangers)-1]
+	}
+	if p != nil {
+		p.reportAt = now
+		news = p.stored != msg.Stored
+		p.stored = msg.Stored
+	}
+	switch {
+	case msg.Epoch < m.epoch():
+		m.announce(from)
+	case msg.Epoch == m.epoch() && msg.Epoch != 0 && p != nil:
+		news = news || p.report == nil || *p.report != *msg.Report
+		p.report = msg.Report
+		if at, ok := m.state.View.Find(from); ok && m.acknowledge(at, msg.Report.Run, now) {
+			ack.Run = msg.Report.Run
+		}
+	}
+	m.send(from, ack)
+	return news
+}
+
+// onAck notes an answer to a heartbeat, and reports whether it held anything new.
+func (m *Machine) onAck(from ID, msg *Message, now clock.Time) (news bool) {
+	if msg.Epoch < m.epoch() {
+		m.announce(from)
+		m.Connected(from, now)
+	}
+	if m.state.View == nil || msg.Sent > now {
+		return false
+	}
+	at, ok := m.state.View.Find(from)
+	if !ok {
+		return false
+	}
+	p, theirs := &m.peers[at], &m.state.View.Members[at]
+	news = p.contact == 0 || now.Sub(p.contact) >= m.state.View.Timing().Silence() || p.stored != msg.Stored
+	p.contact, p.stored = max(p.contact, msg.Sent), msg.Stored
+	if msg.Epoch != m.epoch() {
+		return news
+	}
+	if msg.Run == m.run && m.runEnd != 0 {
+		m.extendLease(p, msg.Sent)
+	}
+	// Only a live member's name is taken. One that is down makes way.
+	if !m.isMember && m.wish == Serve && theirs.Active && theirs.Name == m.state.Name {
+		m.err = fmt.Errorf("%w: %q is an active member at %s", ErrNameTaken, theirs.Name, theirs.Addr)
+	}
+	return news
+}
+
+// extendLease counts an acknowledgement of a heartbeat that was sent at sent.
+func (m *Machine) extendLease(by *peer, sent clock.Time) {
+	v := m.state.View
+	by.ackedUs = max(by.ackedUs, sent)
+	// Acknowledgements come in any order, so any of them may complete a majority.
+	for i := range m.peers {
+		since := m.peers[i].ackedUs
+		if since != 0 && since.Add(v.Lease) > m.leaseEnd &&
+			m.count(func(p *peer) bool { return p.ackedUs >= since }) >= v.Majority() {
+			m.leaseEnd = since.Add(v.Lease)
+			m.runEnd = m.leaseEnd
+		}
+	}
+}
+
+// checkRun ends a run whose lease has lapsed, before any news can revive it.
+func (m *Machine) checkRun(now clock.Time) {
+	if m.runEnd != 0 && now >= m.runEnd {
+		m.endRun()
+		m.wake = now
+	}
+}
+
+func (m *Machine) endRun() {
+	m.run.N++
+	m.leaseEnd, m.runEnd = 0, 0
+	for i := range m.peers {
+		m.peers[i].ackedUs = 0
+	}
+}

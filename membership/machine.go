@@ -1,0 +1,359 @@
+package membership
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/lock"
+)
+
+// Errors that stop a node.
+var (
+	ErrNameTaken = errors.New("the name is taken")
+	ErrCopied    = errors.New("the data directory is an old copy or a clone")
+)
+
+// Machine is one node's views and leases. It is pure: the time is an argument,
+// messages go to Sends, and the caller stores what Unsaved returns.
+//
+// lease.go has the heartbeats and the rules that make a lease safe, paxos.go
+// the voting, and plan.go what to propose.
+type Machine struct {
+	// Sends is the messages to send, which the caller takes and empties.
+	Sends []Envelope
+
+	state State
+	addr  string
+	err   error
+
+	// The view's members, by position, and the nodes outside it that are heard from.
+	peers     []peer
+	strangers []peer
+	self      lock.Peer
+	isMember  bool
+	active    lock.Set
+
+	run       Run
+	wish      Wish
+	needsView bool       // the caller asked for one
+	leaseEnd  clock.Time // of run; 0 before its first lease
+	runEnd    clock.Time // when run ends unless its lease is extended; 0 until it is active
+	said      *Report    // in the last heartbeat
+	nextBeat  clock.Time
+	wake      clock.Time
+
+	installedAt clock.Time
+	settledAt   clock.Time // when a majority was first known to have stored the view, or 0
+	votedAt     clock.Time // when the vote began to bind, or 0
+
+	// Votes wait in unsent until the state that they depend on is on disk.
+	changes, saving, saved uint64
+	savingEpoch, stored    uint64
+	unsent                 []heldVote
+
+	proposer
+}
+
+// peer is what a node knows of another, or of itself.
+type peer struct {
+	id        ID
+	report    *Report    // its latest heartbeat in this epoch, or nil
+	reportAt  clock.Time // when any heartbeat last arrived
+	contact   clock.Time // when we sent the last heartbeat that it answered, or 0
+	stored    uint64
+	ackedUs   clock.Time // when we sent the last heartbeat that it acknowledged in this epoch, or 0
+	protected clock.Time // until then, a lease that we gave its active run may be running
+}
+
+// New starts a process's machine. The caller has counted this start in
+// state.Starts, and stored that. Times must be above 0.
+func New(state State, addr string, nonce uint32, now clock.Time) *Machine {
+	m := &Machine{state: state, addr: addr, run: Run{Start: state.Starts, Nonce: nonce, N: 1}, wake: now}
+	if state.View != nil {
+		m.stored = state.View.Epoch
+		m.state.View = nil
+		m.adopt(state.View, now)
+		if m.state.Vote = state.Vote; state.Vote.binds() {
+			m.votedAt = now
+		}
+	}
+	return m
+}
+
+// ID returns the node's id.
+func (m *Machine) ID() ID { return m.state.ID }
+
+// View returns the current view, or nil before the node has heard of one.
+func (m *Machine) View() *View { return m.state.View }
+
+// Self returns the node's position in the view, if it has one.
+func (m *Machine) Self() (lock.Peer, bool) { return m.self, m.isMember }
+
+// Run returns the current run. When it changes, the last one's locks are lost.
+func (m *Machine) Run() Run { return m.run }
+
+// LeaseEnd returns when the current run's lease ends, or 0 if it has had none.
+func (m *Machine) LeaseEnd() clock.Time { return m.leaseEnd }
+
+// Participates reports whether the lock algorithm counts on this process. A
+// process never answers for an earlier one, whose holders may be alive.
+func (m *Machine) Participates() bool {
+	return m.isMember && m.member().Active && m.member().Run.SameProcess(m.run)
+}
+
+// Err returns the reason that the node must stop, if there is one.
+func (m *Machine) Err() error { return m.err }
+
+// Wake returns when Tick is next due.
+func (m *Machine) Wake() clock.Time { return m.wake }
+
+// Tick lets time pass.
+func (m *Machine) Tick(now clock.Time) {
+	m.checkRun(now)
+	m.review(now)
+}
+
+// Receive handles a message.
+func (m *Machine) Receive(from ID, msg *Message, now clock.Time) {
+	if m.err != nil {
+		return
+	}
+	m.checkRun(now)
+	news := true
+	switch msg.Kind {
+	case Heartbeat:
+		news = m.onHeartbeat(from, msg, now)
+	case Ack:
+		news = m.onAck(from, msg, now)
+	case Announce:
+		m.install(msg.View, now)
+	default:
+		m.onVote(from, msg, now)
+	}
+	if news {
+		m.review(now)
+	}
+}
+
+// Connected says that a link to a node is up, so that it hears from us at once.
+func (m *Machine) Connected(id ID, now clock.Time) {
+	m.checkRun(now)
+	m.send(id, m.heartbeat(m.report(now), now))
+}
+
+// Suspect says that a node's link broke or that gossip reported it dead. That
+// makes it silent at once, and never shortens the wait for its lease.
+func (m *Machine) Suspect(id ID, now clock.Time) {
+	if p := m.find(id); p != nil && id != m.state.ID {
+		p.contact = 0
+		m.Tick(now)
+	}
+}
+
+// Depart consents to the end of this process's runs. Its holders must be gone.
+func (m *Machine) Depart(wish Wish, now clock.Time) {
+	m.wish = wish
+	if m.Participates() {
+		m.state.Ended = m.member().Run
+		m.changes++
+	}
+	m.endRun()
+	m.review(now)
+}
+
+// Departed reports whether a majority has stored a view that grants the wish
+// to stop or leave. Until then the node keeps answering, or a cluster of two
+// might never learn of it.
+func (m *Machine) Departed() bool {
+	gone := !m.isMember || m.wish == Stop && !m.member().Active
+	return m.wish != Serve && gone && (m.settledAt != 0 || m.state.View == nil)
+}
+
+// NeedView asks for a new view, changed or not.
+func (m *Machine) NeedView(now clock.Time) {
+	if !m.needsView {
+		m.needsView = true
+		m.Tick(now)
+	}
+}
+
+// Unsaved returns the state if it differs from what is on disk. The caller
+// stores it, one at a time, and then calls Saved; after a failure it asks again.
+// Meanwhile the node carries on, but casts no vote.
+func (m *Machine) Unsaved() (State, bool) {
+	if m.saved == m.changes {
+		return State{}, false
+	}
+	m.saving, m.savingEpoch = m.changes, m.epoch()
+	return m.state, true
+}
+
+// Dirty reports whether Unsaved has something to return.
+func (m *Machine) Dirty() bool { return m.saved != m.changes }
+
+// Saved says that the state from the last Unsaved is on disk.
+func (m *Machine) Saved(now clock.Time) {
+	m.checkRun(now)
+	if m.saved = m.saving; m.stored != m.savingEpoch {
+		m.stored = m.savingEpoch
+		if !m.isMember {
+			m.nextBeat = now // a joiner can now be admitted
+		}
+	}
+	m.releaseVotes(now)
+	m.review(now)
+}
+
+// review does what time and news call for, and sets the next wake-up.
+func (m *Machine) review(now clock.Time) {
+	m.wake = clock.Never
+	if m.state.View == nil || m.err != nil {
+		return
+	}
+	// The proposer's own vote can install a view, which calls for another look.
+	for epoch := uint64(0); epoch != m.epoch() && m.err == nil; {
+		epoch = m.epoch()
+		m.beat(now)
+		m.noteSettled(now)
+		m.propose(now)
+	}
+	m.wakeBy(m.nextBeat, now)
+	m.wakeBy(m.runEnd, now)
+	for p := range m.active.All() {
+		m.wakeBy(m.peers[p].protected, now)
+	}
+}
+
+func (m *Machine) wakeBy(t, now clock.Time) {
+	if t > now {
+		m.wake = min(m.wake, t)
+	}
+}
+
+// install moves to a view, if it is newer. The node acts on it before it is on
+// disk: forgetting it in a crash is like not having heard of it yet.
+func (m *Machine) install(v *View, now clock.Time) {
+	if v.Epoch <= m.epoch() {
+		return
+	}
+	m.adopt(v, now)
+	m.state.Vote = Vote{}
+	m.changes++
+}
+
+func (m *Machine) adopt(v *View, now clock.Time) {
+	old, known := m.state.View, slices.Concat(m.peers, m.strangers)
+	// A majority of a view meets a majority of the next, but perhaps not of a
+	// later one with other members. So a node that may not share a member with
+	// every lease's majority behaves as if it had just acknowledged everyone.
+	unsure := !m.isMember || v.Epoch != old.Epoch+1 || len(v.Members) < len(old.Members)
+
+	m.state.View, m.active = v, v.Active()
+	m.self, m.isMember = v.Find(m.state.ID)
+	m.peers, m.strangers = make([]peer, len(v.Members)), nil
+	for i, member := range v.Members {
+		m.peers[i].id = member.ID
+	}
+	for _, k := range known {
+		k.report, k.ackedUs = nil, 0
+		if p, ok := v.Find(k.id); ok {
+			m.peers[p] = k
+		} else if k.id != m.state.ID {
+			m.strangers = append(m.strangers, k)
+		}
+	}
+	for p := range m.active.All() {
+		if unsure || !old.hasActive(&v.Members[p]) {
+			m.peers[p].protected = max(m.peers[p].protected, now.Add(outlast(max(v.Lease, v.Former))))
+		}
+	}
+
+	m.installedAt, m.settledAt, m.votedAt, m.nextBeat = now, 0, 0, now
+	m.needsView, m.unsent = false, nil
+	m.proposer = proposer{order: m.order}
+	m.followView(now)
+}
+
+func (v *View) hasActive(m *Member) bool {
+	p, ok := v.Find(m.ID)
+	return ok && v.Members[p].Active && v.Members[p].Run == m.Run
+}
+
+// followView starts or ends the current run as the view says.
+func (m *Machine) followView(now clock.Time) {
+	mine := Member{}
+	if m.isMember {
+		mine = *m.member()
+	}
+	switch {
+	case mine.Run.Start >= m.run.Start && !mine.Run.SameProcess(m.run):
+		m.err = fmt.Errorf("%w: this is start %d of member %q, and the cluster has already seen a start %d",
+			ErrCopied, m.run.Start, mine.Name, mine.Run.Start)
+	case mine.Active && mine.Run == m.run:
+		if m.runEnd == 0 {
+			m.runEnd = now.Add(m.state.View.Lease)
+		}
+	case mine.Run == m.run || m.runEnd != 0:
+		m.endRun()
+	}
+}
+
+func (m *Machine) noteSettled(now clock.Time) {
+	if m.settledAt != 0 {
+		return
+	}
+	if m.isMember {
+		m.peers[m.self].stored = m.stored
+	}
+	if m.count(func(p *peer) bool { return p.stored >= m.epoch() }) >= m.state.View.Majority() {
+		m.settledAt = now
+	}
+}
+
+func (m *Machine) epoch() uint64 {
+	if m.state.View == nil {
+		return 0
+	}
+	return m.state.View.Epoch
+}
+
+func (m *Machine) member() *Member { return &m.state.View.Members[m.self] }
+
+func (m *Machine) find(id ID) *peer {
+	for _, peers := range [][]peer{m.peers, m.strangers} {
+		for i := range peers {
+			if peers[i].id == id {
+				return &peers[i]
+			}
+		}
+	}
+	return nil
+}
+
+// count returns how many members pass a test.
+func (m *Machine) count(test func(*peer) bool) (n int) {
+	for i := range m.peers {
+		if test(&m.peers[i]) {
+			n++
+		}
+	}
+	return n
+}
+
+func (m *Machine) send(to ID, msg Message) {
+	msg.Epoch, msg.Stored = m.epoch(), m.stored
+	m.Sends = append(m.Sends, Envelope{to, msg})
+}
+
+func (m *Machine) sendToOthers(msg Message) {
+	for i := range m.peers {
+		if id := m.peers[i].id; id != m.state.ID {
+			m.send(id, msg)
+		}
+	}
+}
+
+// announce sends the view to a node that is behind.
+func (m *Machine) announce(to ID) { m.send(to, Message{Kind: Announce, View: m.state.View}) }

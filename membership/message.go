@@ -1,0 +1,100 @@
+package membership
+
+import (
+	"cmp"
+
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/lock"
+)
+
+// Kind tells membership messages apart. The numbers are part of the wire protocol.
+type Kind uint8
+
+const (
+	Heartbeat Kind = iota // Sent, Report
+	Ack                   // Sent as it came, Stored; Run, if that run's lease is extended
+	Announce              // View: the newest that the sender knows
+	Prepare               // Ballot; Runs to withdraw from
+	Promise               // Ballot; Runs withdrawn from; Prior and View if one was accepted
+	Accept                // Ballot, View
+	Accepted              // Ballot
+	Outbid                // Ballot: the higher one
+
+	Kinds = iota
+)
+
+// Message passes between machines. Any may be lost, delayed or repeated. Sets
+// of peers are positions in the view of the message's epoch.
+type Message struct {
+	Kind   Kind
+	Epoch  uint64
+	Stored uint64 // the epoch that the sender has on disk
+	Sent   clock.Time
+	Run    Run
+	Report *Report
+
+	Ballot, Prior Ballot
+	Runs          lock.Set
+	View          *View
+}
+
+// Envelope is a message and its addressee.
+type Envelope struct {
+	To ID
+	Message
+}
+
+// Wish is the place that a node wants in the view.
+type Wish uint8
+
+const (
+	Serve Wish = iota // to be a member, and active
+	Stop              // to be down
+	Leave             // to be no member
+
+	Wishes = iota
+)
+
+// Report is what a node says of itself in its heartbeats. The next view is a
+// function of the reports, so any member can propose it.
+type Report struct {
+	Name, Addr string
+	Run        Run
+	Wish       Wish
+	Ended      Run      // its run in the view, if it consents to that run's end
+	Quorate    bool     // it has two-way contact with a majority
+	ReachesAll bool     // and with every active member
+	NeedsView  bool     // any new view will do
+	Expired    lock.Set // the active runs that it would withdraw from
+}
+
+// Ballot numbers a Paxos proposal. The proposer's start makes it unique without
+// a write to disk.
+type Ballot struct {
+	Round    uint64 `json:"round"`
+	Proposer ID     `json:"proposer,string"`
+	Start    uint32 `json:"start"`
+}
+
+func (b Ballot) less(o Ballot) bool {
+	return cmp.Or(cmp.Compare(b.Round, o.Round), cmp.Compare(b.Proposer, o.Proposer), cmp.Compare(b.Start, o.Start)) < 0
+}
+
+// State is what a node keeps on disk.
+type State struct {
+	ID     ID     `json:"id,string"`
+	Name   string `json:"name"`
+	Starts uint32 `json:"starts"`
+	// Ended is a run that stopped cleanly, which a later process may say for it.
+	Ended Run   `json:"ended,omitzero"`
+	View  *View `json:"view,omitempty"` // nil until the node has heard from a cluster
+	Vote  Vote  `json:"vote,omitzero"`
+}
+
+// Vote is a member's part in choosing the successor of its view.
+type Vote struct {
+	Promised  Ballot   `json:"promised"`
+	Withdrawn lock.Set `json:"withdrawn"` // runs that it will not acknowledge again in this epoch
+	Accepted  Ballot   `json:"accepted,omitzero"`
+	Value     *View    `json:"value,omitempty"`
+}
