@@ -22,6 +22,7 @@ const (
 // commands lists the commands in the order that help shows them.
 func commands() []*cli.Command {
 	return []*cli.Command{
+		benchCommand(),
 		// one a line
 	}
 }
