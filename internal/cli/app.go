@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/guard"
 )
 
 // Exit statuses that all commands share, from sysexits.h.
@@ -22,13 +23,25 @@ const (
 // commands lists the commands in the order that help shows them.
 func commands() []*cli.Command {
 	return []*cli.Command{
+		locksCommand(),
+		breakCommand(),
+		statusCommand(),
+		membersCommand(),
+		leaveCommand(),
+		forceLeaveCommand(),
+		recoverCommand(),
+		reconfigureCommand(),
+		completionCommand(),
+		runCommand(),
 		benchCommand(),
-		// one a line
 	}
 }
 
 // Main runs a command line, args[0] being the program, and returns its exit status.
 func Main(args []string) int {
+	if guard.IsGuardian(args) {
+		return guard.Guardian(args)
+	}
 	return execute(args, os.Stdin, os.Stdout, os.Stderr)
 }
 

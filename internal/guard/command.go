@@ -1,0 +1,55 @@
+package guard
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// startCommand starts args in a process group, as execvp would. The command
+// inherits every descriptor that is not closed on exec.
+func startCommand(args, env []string, group int) (pid int, err error) {
+	path := args[0]
+	if !strings.Contains(path, "/") {
+		if _, set := os.LookupEnv("PATH"); !set {
+			_ = os.Setenv("PATH", "/usr/local/bin:/usr/bin:/bin")
+		}
+		if path, err = exec.LookPath(path); err != nil && !errors.Is(err, exec.ErrDot) {
+			return 0, exec.ErrNotFound
+		}
+	}
+	attr := &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}, Sys: commandAttr(group)}
+	pid, err = syscall.ForkExec(path, args, attr)
+	if err == syscall.ENOEXEC { // a script without a #! line
+		return syscall.ForkExec("/bin/sh", append([]string{"sh", path}, args[1:]...), attr)
+	}
+	return pid, err
+}
+
+// explainStart returns the exit status and the reason for a failed start.
+func explainStart(err error) (status int, reason string) {
+	switch {
+	case errors.Is(err, exec.ErrNotFound):
+		return statusNotFound, "not found in $PATH, or not executable; a line for the shell goes after -c"
+	case errors.Is(err, fs.ErrNotExist):
+		return statusNotFound, "no such file, or no such interpreter as its #! line names"
+	}
+	return statusCannotRun, err.Error()
+}
+
+// inheritable duplicates file to a descriptor that survives exec.
+func inheritable(file *os.File) (fd int, err error) {
+	const lowest = 10 // scripts redirect 3 to 9 as they please
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	closed := raw.Control(func(old uintptr) { fd, err = unix.FcntlInt(old, unix.F_DUPFD, lowest) })
+	return fd, cmp.Or(closed, err)
+}

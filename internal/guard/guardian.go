@@ -1,0 +1,177 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/frame"
+)
+
+// guardianArg is the first argument of a guardian. The link's descriptor and
+// the command follow it.
+const guardianArg = "--guardian"
+
+// IsGuardian reports whether [Run] started the process with these arguments.
+// The program must then call [Guardian] and nothing else.
+func IsGuardian(args []string) bool { return len(args) > 3 && args[1] == guardianArg }
+
+// Guardian is the main function of the guardian.
+func Guardian(args []string) int {
+	fd, err := strconv.Atoi(args[2])
+	g := guardian{link: link(fd), family: newFamily()}
+	orders := frame.NewReader(g.link)
+	if err != nil || orders.Read(&g.job) != nil {
+		return statusUsage
+	}
+	syscall.CloseOnExec(fd)
+	nameProcess("lock-guardian")
+	g.job.Command = args[3:]
+	g.signals = receive[relayed](orders)
+	g.tell(finished, g.work())
+	return 0
+}
+
+// guardian is the state of the process that holds the lock.
+type guardian struct {
+	job     Job
+	link    link
+	signals <-chan relayed // closed when run dies
+	family  *family
+	socket  string
+	client  *client.Client
+	lock    *client.Lock
+}
+
+func (g *guardian) tell(kind reportKind, number int) {
+	_ = g.link.send(&report{kind: kind, number: number})
+}
+
+func (g *guardian) say(format string, args ...any) {
+	const limit = 4 << 10 // all notices fit in the link's buffer, so a frozen run blocks nothing
+	text := fmt.Sprintf(format, args...)
+	_ = g.link.send(&report{kind: notice, text: text[:min(len(text), limit)]})
+}
+
+// work takes the lock, runs the command, and returns the exit status.
+func (g *guardian) work() int {
+	began := time.Now()
+	if err := g.acquire(); err != nil {
+		return g.refused(err, time.Since(began))
+	}
+	if g.job.Verbose {
+		g.say("got the lock %q after %v", g.job.Lock.Name, brief(time.Since(began)))
+	}
+
+	connection, err := g.shareConnection()
+	if err != nil {
+		g.release(client.Unused)
+		g.say("the command was not started: %v", err)
+		return statusUnavailable
+	}
+
+	group, _ := syscall.Getpgid(g.job.Lock.PID)
+	pid, err := startCommand(g.job.Command, g.environment(), group)
+	if err != nil {
+		g.release(client.Unused)
+		status, reason := explainStart(err)
+		g.say("cannot run %q: %s", g.job.Command[0], reason)
+		return status
+	}
+	detach(group)
+	g.tell(started, pid)
+	status := g.conclude(g.supervise(pid, group))
+	// Children that stay behind would keep the connection open. This must not be
+	// deferred: after a panic, it would free the lock under a running command.
+	_ = syscall.Shutdown(connection, syscall.SHUT_RDWR)
+	return status
+}
+
+// shareConnection gives run a duplicate of the connection to the agent, and
+// returns another for the command to inherit. The agent keeps the lock while
+// any of them is open, whichever processes are killed.
+func (g *guardian) shareConnection() (fd int, err error) {
+	file, err := g.client.File()
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	if fd, err = inheritable(file); err != nil {
+		return 0, err
+	}
+	return fd, errors.Join(g.link.send(&report{kind: granted}, fd), context.Cause(g.lock.Context()))
+}
+
+// detach puts the guardian beyond the signals that are meant for the job. It
+// comes after the command's start, since the command would inherit all of it.
+func detach(group int) {
+	signal.Ignore(relayedSignals...)
+	signal.Ignore(syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
+	// With a parent in the same session, the kernel would never count the job as
+	// orphaned, and could leave it stopped for good. A group's leader may not
+	// start a session, hence the step through the job's group.
+	if syscall.Setpgid(0, group) == nil {
+		if _, err := syscall.Setsid(); err != nil {
+			_ = syscall.Setpgid(0, 0)
+		}
+	}
+}
+
+// conclude releases the lock once the work is over, and returns the exit status.
+func (g *guardian) conclude(status int) int {
+	outcome := client.Done
+	if status != 0 {
+		outcome = client.Failed
+	}
+	name := g.job.Lock.Name
+	if err := g.release(outcome); err != nil {
+		g.say("%q: %v; the command was stopped", name, err)
+		return statusLost
+	}
+	if status != 0 && g.job.Lock.HoldOnFailure {
+		g.say("the command failed, so the lock %q stays held; `ralock break` frees it", name)
+	}
+	return status
+}
+
+// release waits for the agent, so that the caller's next command finds the
+// lock free. It returns an error if the lock was lost first.
+func (g *guardian) release(outcome client.Outcome) error {
+	patience := 2 * time.Second
+	loss := g.lock.Finish(outcome)
+	if loss != nil {
+		patience = 250 * time.Millisecond // the agent may be frozen
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	_ = g.client.Sync(ctx)
+	return loss
+}
+
+// environment returns the command's environment.
+func (g *guardian) environment() []string {
+	_ = os.Setenv("RALOCK_LOCK", g.job.Lock.Name)
+	_ = os.Setenv(heldVariable, os.Getenv(heldVariable)+g.hold().String())
+	_ = os.Unsetenv("RALOCK_TOKEN") // an outer run's is for another lock
+	if token := g.lock.Token(); token != 0 {
+		_ = os.Setenv("RALOCK_TOKEN", strconv.FormatUint(token, 10))
+	}
+	return os.Environ()
+}
+
+// brief rounds d for a person to read.
+func brief(d time.Duration) time.Duration {
+	switch {
+	case d < time.Second:
+		return d.Round(100 * time.Microsecond)
+	case d < time.Minute:
+		return d.Round(10 * time.Millisecond)
+	}
+	return d.Round(time.Second)
+}

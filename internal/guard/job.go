@@ -1,0 +1,60 @@
+// Package guard runs a command under a lock, and sees to it that the command
+// and its descendants are gone before the lock is.
+//
+// Two processes share the work, so that either may be killed or frozen:
+//
+//	run            the caller's child: passes on signals, prints, exits
+//	└─ guardian    holds the lock, in a session of its own
+//	   └─ command  in run's process group, so job control needs no help
+package guard
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/frame"
+)
+
+// Job is a command and the lock to run it under.
+type Job struct {
+	Command []string
+	Socket  string // "" finds the agent
+	Lock    client.Request
+	// Wait bounds the wait for the lock, and HoldAtMost the command. 0 is no bound.
+	Wait, HoldAtMost time.Duration
+	BusyStatus       int
+	// Close releases the lock when the command exits, whatever it leaves running.
+	Close bool
+	// Verbose reports how long the wait took, and Explain whom a long one is for.
+	Verbose, Explain bool
+}
+
+// Exit statuses that are not the command's own.
+const (
+	statusUsage       = 64
+	statusUnavailable = 69
+	statusOSError     = 71
+	statusLost        = 75
+	statusOverdue     = 124
+	statusCannotRun   = 126
+	statusNotFound    = 127
+)
+
+func signalStatus(sig syscall.Signal) int { return 128 + int(sig) }
+
+// Fields leaves out the command, which can be larger than a frame.
+func (j *Job) Fields(c *frame.Codec) {
+	c.String(&j.Socket, frame.MaxSize)
+	c.String(&j.Lock.Name, frame.MaxSize)
+	c.String(&j.Lock.Program, frame.MaxSize)
+	for _, b := range []*bool{&j.Lock.Shared, &j.Lock.Try, &j.Lock.HoldOnFailure, &j.Close, &j.Verbose, &j.Explain} {
+		c.Bool(b)
+	}
+	for _, n := range []*int{&j.Lock.Limit, &j.Lock.PID, &j.BusyStatus} {
+		frame.Uint(c, n)
+	}
+	for _, d := range []*time.Duration{&j.Lock.HoldAtLeast, &j.Wait, &j.HoldAtMost} {
+		frame.Uint(c, d)
+	}
+}

@@ -1,0 +1,84 @@
+package guard
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// executable works even after an upgrade has replaced the file.
+func executable() (string, error) { return "/proc/self/exe", nil }
+
+// nameProcess sets the name that ps and killall go by.
+func nameProcess(name string) {
+	if fd, err := syscall.Open("/proc/self/comm", syscall.O_WRONLY|syscall.O_CLOEXEC, 0); err == nil {
+		_, _ = syscall.Write(fd, []byte(name))
+		_ = syscall.Close(fd)
+	}
+}
+
+func adoptOrphans() bool { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil }
+
+// commandAttr has the kernel kill the command if the guardian dies. That goes
+// by the thread, but Go ends only threads that a goroutine locked.
+func commandAttr(group int) *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pgid: group, Pdeathsig: syscall.SIGKILL}
+}
+
+func allProcesses() (all []process) {
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(0)
+	for _, name := range names {
+		if pid, err := strconv.Atoi(name); err == nil {
+			if p, ok := findProcess(pid); ok {
+				all = append(all, p)
+			}
+		}
+	}
+	return all
+}
+
+func findProcess(pid int) (process, bool) {
+	return parseStat(pid, readProc(strconv.Itoa(pid)+"/stat"))
+}
+
+// parseStat reads "pid (name) state parent ...". The name can hold any byte.
+func parseStat(pid int, stat string) (process, bool) {
+	const state, parent, startTime = 0, 1, 19
+	open, end := strings.IndexByte(stat, '('), strings.LastIndexByte(stat, ')')
+	fields := strings.Fields(stat[end+1:])
+	if open < 0 || end < open || len(fields) <= startTime {
+		return process{}, false
+	}
+	p := process{pid: pid, name: stat[open+1 : end], stopped: fields[state] == "T", zombie: fields[state] == "Z"}
+	p.parent, _ = strconv.Atoi(fields[parent])
+	p.born, _ = strconv.ParseInt(fields[startTime], 10, 64)
+	return p, true
+}
+
+// newestPID returns the pid that the kernel gave out last.
+func newestPID() int {
+	load := strings.TrimSpace(readProc("loadavg"))
+	pid, _ := strconv.Atoi(load[strings.LastIndexByte(load, ' ')+1:])
+	return pid
+}
+
+// readProc takes three system calls where os.ReadFile takes ten, which counts
+// when the whole table is read against a deadline.
+func readProc(name string) string {
+	fd, err := syscall.Open("/proc/"+name, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer syscall.Close(fd)
+	var buf [1024]byte
+	n, _ := syscall.Read(fd, buf[:])
+	return string(buf[:max(n, 0)])
+}

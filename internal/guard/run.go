@@ -1,0 +1,185 @@
+package guard
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ralock/ralock/internal/frame"
+)
+
+// relayedSignals would end run; they go to the command instead.
+var relayedSignals = []os.Signal{
+	syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT,
+	syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM,
+}
+
+// Run carries out job and returns the status to exit with. It takes over the
+// process's signals and children, so the process must exit next.
+func Run(job Job, stderr io.Writer) int {
+	r := runner{job: job, stderr: stderr, family: newFamily(), status: -1}
+	r.family.spareChildren()
+	if err := r.startGuardian(); err != nil {
+		r.say("cannot start the process that guards the command: %v", err)
+		return statusOSError
+	}
+	r.relay()
+	if r.status < 0 {
+		return r.rescue()
+	}
+	if r.interrupted && r.keyboard {
+		dieOfInterrupt()
+	}
+	return r.status
+}
+
+// runner is the state of run, the process that the caller started.
+type runner struct {
+	job     Job
+	stderr  io.Writer
+	family  *family
+	link    link
+	witness witness
+
+	guardian    int
+	granted     bool
+	status      int // -1 until the guardian has finished
+	interrupted bool
+	keyboard    bool // Ctrl-C was pressed
+}
+
+func (r *runner) say(format string, args ...any) {
+	fmt.Fprintf(r.stderr, "ralock: "+format+"\n", args...)
+}
+
+func (r *runner) startGuardian() error {
+	self, err := executable()
+	if err != nil {
+		return err
+	}
+	near, far, err := newLink()
+	if err != nil {
+		return err
+	}
+	defer far.close()
+	// It keeps its number, since 3 may be one of the caller's, for the command.
+	if _, err := unix.FcntlInt(uintptr(far), unix.F_SETFD, 0); err != nil {
+		return err
+	}
+	args := append([]string{os.Args[0], guardianArg, strconv.Itoa(int(far))}, r.job.Command...)
+	r.guardian, err = syscall.ForkExec(self, args, &syscall.ProcAttr{
+		Env:   os.Environ(),
+		Files: []uintptr{0, 1, 2},
+		Sys:   &syscall.SysProcAttr{Setpgid: true},
+	})
+	if err != nil {
+		return err
+	}
+	r.link, r.job.Lock.PID = near, os.Getpid()
+	return nil
+}
+
+// relay passes signals down and reports up, until the guardian has exited.
+func (r *runner) relay() {
+	signals := make(chan os.Signal, 16)
+	for _, sig := range relayedSignals {
+		if !signal.Ignored(sig) { // as under nohup; the command inherits that
+			signal.Notify(signals, sig)
+		}
+	}
+	defer r.witness.stop()
+	terminal := hasTerminal()
+	if terminal {
+		r.witness.start()
+	}
+	_ = r.link.send(&r.job) // a failure shows as the guardian's death
+
+	exited := make(chan struct{})
+	go func() { keepAwake(r.guardian); close(exited) }()
+	var lasting <-chan time.Time
+	for reports := receive[report](frame.NewReader(r.link)); ; {
+		select {
+		case sig := <-signals:
+			m := relayed{signal: sig.(syscall.Signal), toGroup: r.witness.signalled()}
+			r.keyboard = r.keyboard || terminal && m.toGroup && sig == syscall.SIGINT
+			_ = r.link.send(&m)
+		case <-lasting:
+			r.witness.start()
+		case m, ok := <-reports:
+			if !ok {
+				<-exited
+				return
+			}
+			r.handle(m)
+			if m.kind == started {
+				lasting = time.After(5 * time.Millisecond) // a quick command saves the fork
+			}
+		}
+	}
+}
+
+func (r *runner) handle(m report) {
+	switch m.kind {
+	case notice:
+		signal.Ignore(syscall.SIGPIPE) // a closed stderr must not cost the job
+		r.say("%s", m.text)
+	case granted:
+		r.granted = true
+	case started:
+		r.family.add(m.number)
+	case interrupted:
+		r.interrupted = true
+	case finished:
+		r.status = m.number
+	}
+}
+
+// keepAwake waits for a child to exit, and continues it whenever it is stopped.
+func keepAwake(pid int) {
+	for {
+		var status syscall.WaitStatus
+		_, err := syscall.Wait4(pid, &status, syscall.WUNTRACED, nil)
+		if err == syscall.EINTR {
+			continue
+		}
+		if err != nil || status.Exited() || status.Signaled() {
+			return
+		}
+		_ = syscall.Kill(pid, syscall.SIGCONT)
+	}
+}
+
+// rescue stands in for a guardian that died. The duplicate of its connection
+// keeps the lock held, but nobody knows what is left of the lease, so the
+// command gets no time to clean up.
+func (r *runner) rescue() int {
+	if !r.granted {
+		r.say("the process that was waiting for the lock %q died", r.job.Lock.Name)
+		return statusUnavailable
+	}
+	r.family.kill(nil)
+	r.say("lost the lock %q: the process that guarded it died; the command was killed", r.job.Lock.Name)
+	return statusLost
+}
+
+// dieOfInterrupt ends the process as Ctrl-C would have. A shell takes an exit
+// with 130 to mean that the key was handled, and would go on with its script.
+func dieOfInterrupt() {
+	signal.Reset(syscall.SIGINT)
+	_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
+	time.Sleep(time.Second)
+}
+
+func hasTerminal() bool {
+	fd, err := syscall.Open("/dev/tty", syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+	if err == nil {
+		_ = syscall.Close(fd)
+	}
+	return err == nil
+}

@@ -1,0 +1,64 @@
+package guard
+
+import (
+	"syscall"
+	"time"
+)
+
+// witness tells a signal for the whole process group, which the command has
+// had already, from one for run alone. Many programs take a second Ctrl-C as
+// an order to skip their clean-up, and Go does not say who sent a signal.
+//
+// It is an idle shell in the group: if it still answers, it was not signalled.
+type witness struct {
+	pid  int
+	link link
+}
+
+// start does its best; without a witness, every signal is passed on.
+func (w *witness) start() {
+	if w.pid != 0 {
+		return
+	}
+	near, far, err := newLink()
+	if err != nil {
+		return
+	}
+	defer far.close()
+	const script = "trap exit INT QUIT; while read -r ralock_witness; do echo; done"
+	pid, err := syscall.ForkExec("/bin/sh", []string{"sh", "-c", script}, &syscall.ProcAttr{
+		Files: []uintptr{uintptr(far), uintptr(far), uintptr(far)},
+	})
+	if err != nil {
+		near.close()
+		return
+	}
+	patience := syscall.NsecToTimeval(int64(time.Second)) // it may have been stopped
+	_ = syscall.SetsockoptTimeval(int(near), syscall.SOL_SOCKET, syscall.SO_RCVTIMEO, &patience)
+	w.pid, w.link = pid, near
+}
+
+// signalled reports whether the group got a signal since the last call.
+func (w *witness) signalled() bool {
+	if w.pid == 0 {
+		return false
+	}
+	line := []byte{'\n'}
+	_, _ = syscall.Write(int(w.link), line)
+	_, err := w.link.Read(line)
+	if err == nil {
+		return false
+	}
+	w.stop()
+	w.start()
+	return err != syscall.EAGAIN
+}
+
+func (w *witness) stop() {
+	if w.pid != 0 {
+		w.link.close()
+		_ = syscall.Kill(w.pid, syscall.SIGKILL)
+		keepAwake(w.pid)
+		w.pid = 0
+	}
+}
