@@ -23,6 +23,7 @@ const (
 // commands lists the commands in the order that help shows them.
 func commands() []*cli.Command {
 	return []*cli.Command{
+		runCommand(),
 		locksCommand(),
 		breakCommand(),
 		statusCommand(),
@@ -31,9 +32,9 @@ func commands() []*cli.Command {
 		forceLeaveCommand(),
 		recoverCommand(),
 		reconfigureCommand(),
-		completionCommand(),
-		runCommand(),
 		benchCommand(),
+		simulateCommand(),
+		completionCommand(),
 	}
 }
 
@@ -57,6 +58,8 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	case errors.As(err, &exit):
 	case errors.Is(err, client.ErrUnavailable):
 		exit.code = exitUnavailable
+	case errors.As(err, new(cli.ExitCoder)): // the parser's "no help topic"
+		exit.code = exitUsage
 	}
 	if exit.err != nil {
 		fmt.Fprintln(stderr, "ralock:", err)

@@ -1,0 +1,96 @@
+// Package config gathers the agent's settings from flags, RALOCK_* variables
+// and a TOML file, in that order of precedence.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/ralock/ralock/internal/ipc"
+)
+
+// Agent is what an agent runs with. [Settings] describes the fields.
+type Agent struct {
+	DataDir      string
+	Name         string
+	Bind         string
+	Advertise    string
+	Join         []string
+	KeyFile      string
+	Socket       string
+	SocketGroup  string
+	DrainTimeout time.Duration
+	HTTP         string
+	LogLevel     zerolog.Level
+	LogFormat    LogFormat
+}
+
+// LogFormat is how log lines look.
+type LogFormat string
+
+const (
+	LogAuto    LogFormat = "auto" // console on a terminal, else JSON
+	LogConsole LogFormat = "console"
+	LogJSON    LogFormat = "json"
+)
+
+// Load returns the settings. The file may be "", and flags holds the flags that
+// were given, by name, with commas between the items of a list. An error names
+// the bad value and where it came from, even if another source overrides it.
+func Load(file string, flags map[string]string) (Agent, error) {
+	a := Agent{DataDir: defaultDataDir(), Socket: ipc.DefaultSocket()}
+	for _, s := range Settings() {
+		if s.Default != "" {
+			if err := s.set(&a, s.Default); err != nil {
+				return Agent{}, err
+			}
+		}
+	}
+	if file != "" {
+		if err := a.readFile(file); err != nil {
+			return Agent{}, err
+		}
+	}
+	for _, s := range Settings() {
+		if text := os.Getenv(s.Variable()); text != "" {
+			if err := s.set(&a, text); err != nil {
+				return Agent{}, fmt.Errorf("%s: %w", s.Variable(), err)
+			}
+		}
+		if text, given := flags[s.Name]; given {
+			if err := s.set(&a, text); err != nil {
+				return Agent{}, fmt.Errorf("--%s: %w", s.Name, err)
+			}
+		}
+	}
+	if a.DataDir == "" {
+		return Agent{}, errors.New("there is no home directory to keep the state in; set --data-dir")
+	}
+	return a, nil
+}
+
+// defaultDataDir returns the system's state directory for root, else the
+// user's, or "" for a user without a home.
+func defaultDataDir() string {
+	home, err := os.UserHomeDir()
+	state := os.Getenv("XDG_STATE_HOME")
+	switch root, mac := os.Geteuid() == 0, runtime.GOOS == "darwin"; {
+	case root && mac:
+		return "/var/db/ralock"
+	case root:
+		return "/var/lib/ralock"
+	case filepath.IsAbs(state):
+		return filepath.Join(state, "ralock")
+	case err != nil:
+		return ""
+	case mac:
+		return filepath.Join(home, "Library", "Application Support", "ralock")
+	}
+	return filepath.Join(home, ".local", "state", "ralock")
+}

@@ -1,0 +1,113 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/rs/zerolog"
+)
+
+// ParseDuration reads a time that is not negative: seconds ("2.5"), or a number
+// with a unit ("90s").
+func ParseDuration(text string) (time.Duration, error) {
+	withUnit := text
+	if strings.Trim(text, "0123456789.") == "" {
+		withUnit += "s"
+	}
+	d, err := time.ParseDuration(withUnit)
+	if err != nil || d < 0 {
+		return 0, fmt.Errorf("%q is not a length of time, such as 90s, 5m or 2.5", text)
+	}
+	return d, nil
+}
+
+func optional(parse func(string) (string, error)) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if text == "" {
+			return "", nil
+		}
+		return parse(text)
+	}
+}
+
+func parseText(text string) (string, error) {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+		return "", fmt.Errorf("%q has a character that cannot be printed", text)
+	}
+	return text, nil
+}
+
+func parsePath(text string) (string, error) {
+	switch {
+	case text == "":
+		return "", errors.New("the path is empty")
+	case text[0] == '~':
+		return "", fmt.Errorf("only a shell expands the ~ in %q; give the full path", text)
+	}
+	return parseText(text)
+}
+
+// parseAddress checks only the form. The node resolves names, when it needs them.
+func parseAddress(text string) (string, error) {
+	host, port, err := net.SplitHostPort(text)
+	if err != nil {
+		host, port = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"), "0"
+	}
+	_, notIP := netip.ParseAddr(host)
+	if text == "" || notIP != nil && !isHostName(host) {
+		return "", fmt.Errorf("%q is not an address, such as 10.0.0.1, db1:7946 or [fd00::1]:7946", text)
+	}
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return "", fmt.Errorf("the port in %q is not a number from 0 to 65535", text)
+	}
+	return text, nil
+}
+
+// isHostName accepts "" too, as in ":7946", but not a mistyped IPv4 address.
+func isHostName(host string) bool {
+	foreign := func(r rune) bool {
+		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !strings.ContainsRune("0123456789.-_", r)
+	}
+	return host == "" || strings.ContainsFunc(host, unicode.IsLetter) && !strings.ContainsFunc(host, foreign)
+}
+
+func parseAddresses(text string) ([]string, error) {
+	var addresses []string
+	for _, address := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		if _, err := parseAddress(address); err != nil {
+			return nil, err
+		}
+		addresses = append(addresses, address)
+	}
+	return addresses, nil
+}
+
+func parseListener(text string) (string, error) {
+	if _, _, err := net.SplitHostPort(text); err != nil {
+		return "", fmt.Errorf("%q is not a host and a port, such as 127.0.0.1:7947", text)
+	}
+	return parseAddress(text)
+}
+
+func parseLogLevel(text string) (zerolog.Level, error) {
+	for level := zerolog.TraceLevel; level <= zerolog.ErrorLevel; level++ {
+		if strings.EqualFold(text, level.String()) {
+			return level, nil
+		}
+	}
+	return 0, fmt.Errorf("%q is not one of trace, debug, info, warn and error", text)
+}
+
+func parseLogFormat(text string) (LogFormat, error) {
+	switch format := LogFormat(strings.ToLower(text)); format {
+	case LogAuto, LogConsole, LogJSON:
+		return format, nil
+	}
+	return "", fmt.Errorf("%q is not one of auto, console and json", text)
+}

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/config"
+	"github.com/ralock/ralock/internal/ipc"
+)
+
+// answerTimeout bounds a question, so that a frozen agent hangs no script. An
+// order has no bound here: it takes leases, whose length only the agent knows.
+const answerTimeout = 15 * time.Second
+
+// agentAction is the part of a command that talks to the agent.
+type agentAction func(c *cli.Context, agent *client.Client) error
+
+// ordering checks a command's arguments, and runs it with a connection.
+func ordering(act agentAction) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		if err := checkArgs(c); err != nil {
+			return err
+		}
+		agent, err := dial(c)
+		if err != nil {
+			return err
+		}
+		defer agent.Close()
+		return act(c, agent)
+	}
+}
+
+// asking is ordering for a command that changes nothing.
+func asking(act agentAction) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		ctx, cancel := context.WithTimeout(c.Context, answerTimeout)
+		defer cancel()
+		c.Context = ctx
+		return ordering(act)(c)
+	}
+}
+
+// checkArgs holds a command to its ArgsUsage: "", "NAME" or "[NAME]".
+func checkArgs(c *cli.Context) error {
+	usage := c.Command.ArgsUsage
+	switch most := len(strings.Fields(usage)); {
+	case c.NArg() > most:
+		return usageErrorf("unexpected argument %q; see `%s --help`", c.Args().Get(most), c.Command.HelpName)
+	case c.NArg() < most && usage[0] != '[':
+		return usageErrorf("%s is missing; see `%s --help`", usage, c.Command.HelpName)
+	case c.NArg() == 1:
+		if err := ipc.CheckName(c.Args().First()); err != nil {
+			return usageErrorf("%w", err)
+		}
+	}
+	return nil
+}
+
+// timeValue is a flag's length of time, in seconds or with a unit.
+type timeValue struct{ time.Duration }
+
+func (v *timeValue) Set(text string) (err error) {
+	v.Duration, err = config.ParseDuration(text)
+	return err
+}

@@ -1,0 +1,26 @@
+package cli
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/ralock/ralock/client"
+)
+
+func membersCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "members",
+		Usage: "List the cluster's members",
+		Flags: []cli.Flag{jsonFlag(), socketFlag()},
+		Action: asking(func(c *cli.Context, agent *client.Client) error {
+			members, err := agent.Members(c.Context)
+			if err != nil {
+				return err
+			}
+			rows := [][]string{{"NAME", "ADDRESS", "STATE", "LINK"}}
+			for _, m := range members {
+				rows = append(rows, []string{m.Name, m.Address, m.State, m.Link})
+			}
+			return show(c, append([]client.Member{}, members...), rows) // [], never null
+		}),
+	}
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/ralock/ralock/client"
+)
+
+func recoverCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "recover",
+		Usage: "Go on without a majority that is gone for good",
+		Description: "Run it on one survivor. The members that it can reach become the whole cluster.\n" +
+			"The others must be off: if they are only cut off, a lock can have two holders.",
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "confirm that the unreachable members are off", DisableDefaultText: true},
+			socketFlag(),
+		},
+		Action: ordering(func(c *cli.Context, agent *client.Client) error {
+			if !c.Bool("yes") {
+				if err := confirmRecovery(c, agent); err != nil {
+					return err
+				}
+			}
+			members, err := agent.Recover(c.Context)
+			if err != nil {
+				return err
+			}
+			survivors, _ := byReach(members)
+			fmt.Fprintf(c.App.Writer, "Recovered. The cluster is now %s.\n", nameList(survivors))
+			return nil
+		}),
+	}
+}
+
+func confirmRecovery(c *cli.Context, agent *client.Client) error {
+	members, err := agent.Members(c.Context)
+	if err != nil {
+		return err
+	}
+	survivors, lost := byReach(members)
+	if len(survivors) > len(lost) {
+		return errors.New("this agent reaches a majority, so there is nothing to recover from; `ralock force-leave NAME` removes a member that is down")
+	}
+	fmt.Fprintf(c.App.ErrWriter, "These members go on:  %s\nThese are removed:    %s\n\n"+
+		"If the removed members are running, and only cut off from here, a lock can have\n"+
+		"two holders. Type \"yes\" if you have made sure that they are off: ", nameList(survivors), nameList(lost))
+	answer, err := bufio.NewReader(c.App.Reader).ReadString('\n')
+	if err != nil {
+		fmt.Fprintln(c.App.ErrWriter)
+	}
+	if !strings.EqualFold(strings.TrimSpace(answer), "yes") {
+		return errors.New("not confirmed, so nothing was changed; a script confirms with --yes")
+	}
+	return nil
+}
+
+func byReach(members []client.Member) (reached, unreached []string) {
+	for _, m := range members {
+		if m.Link == "none" {
+			unreached = append(unreached, m.Name)
+		} else {
+			reached = append(reached, m.Name)
+		}
+	}
+	return reached, unreached
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/ralock/ralock/client"
+)
+
+func statusCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "status",
+		Usage:       "Show how this agent stands",
+		Description: "Exits 0 only when the agent can grant locks, and otherwise says whom it is waiting for.",
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "can-stop", Usage: "exit 0 only if the others keep a majority without this agent", DisableDefaultText: true},
+			jsonFlag(), socketFlag(),
+		},
+		Action: asking(func(c *cli.Context, agent *client.Client) error {
+			s, err := agent.Status(c.Context)
+			if err != nil {
+				return err
+			}
+			if err := show(c, s, statusRows(s)); err != nil {
+				return err
+			}
+			return statusVerdict(s, c.Bool("can-stop"))
+		}),
+	}
+}
+
+func statusVerdict(s client.Status, toStop bool) error {
+	switch {
+	case toStop && !s.CanStop:
+		return errors.New("without this agent the others are no majority, and would grant no locks; see `ralock members`")
+	case !toStop && !s.Ready:
+		return exitError{exitUnavailable, fmt.Errorf("this agent cannot grant locks: %s", inert(s.Problem))}
+	}
+	return nil
+}
+
+func statusRows(s client.Status) (rows [][]string) {
+	add := func(label, format string, args ...any) {
+		if text := fmt.Sprintf(format, args...); text != "" {
+			rows = append(rows, []string{label, text})
+		}
+	}
+	add("Agent", "%s at %s", s.Name, s.Address)
+	if s.Ready {
+		add("State", "ready")
+	} else {
+		add("State", "not ready: %s", s.Problem)
+	}
+	add("Waiting for", "%s", nameList(s.WaitingFor))
+	add("Disk", "%s", s.DiskError)
+	if s.Members == 0 {
+		return rows // not in a cluster yet
+	}
+	add("Cluster", "%s", s.Cluster)
+	add("Epoch", "%d", s.Epoch)
+	add("Algorithm", "%s", s.Algorithm)
+	add("Coordinator", "%s", s.Coordinator)
+	add("Members", "%d of %d active", s.Active, s.Members)
+	if s.CanStop {
+		add("Can stop", "yes")
+	} else {
+		add("Can stop", "no, the others are no majority")
+	}
+	add("Lease", "%v, %v left", s.Lease.Duration(), s.LeaseLeft.Duration().Round(10*time.Millisecond))
+	add("Holders", "survive an outage of %v, and get %v to clean up", s.Outage.Duration(), s.Grace.Duration())
+	add("Locks", "%d held, %d waiting", s.Held, s.Waiting)
+	add("Clients", "%d", s.Clients)
+
+	var sent []string
+	for _, kind := range slices.Sorted(maps.Keys(s.Sent)) {
+		if n := s.Sent[kind]; n > 0 {
+			sent = append(sent, fmt.Sprint(n, " ", kind))
+		}
+	}
+	add("Sent", "%s", strings.Join(append(sent, fmt.Sprint(s.Heartbeats, " heartbeat")), ", "))
+	return rows
+}
