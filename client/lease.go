@@ -19,9 +19,7 @@ const leaseCheck = 100 * time.Millisecond
 // renewLocked takes a lease from the node, and starts the grants that it covers.
 func (c *Client) renewLocked(lease ipc.Lease, now clock.Time) {
 	c.checkLeaseLocked(now) // a lapse is final, whatever comes after it
-	if lease.Stop >= c.lease.Stop {
-		c.lease = lease
-	}
+	c.lease = ipc.Lease{Renew: lease.Renew, Stop: max(c.lease.Stop, lease.Stop), Gone: max(c.lease.Gone, lease.Gone)}
 	// After a long wait, the question that the lease counts from is old.
 	if now >= min(c.lease.Renew, c.lease.Stop) {
 		c.scheduleLocked(0)

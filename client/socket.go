@@ -36,7 +36,8 @@ func Dial(ctx context.Context, socket string) (*Client, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 		}
-		s := &socketConn{conn: conn, out: frame.NewOutbox(conn, maxBacklog)}
+		out := frame.NewOutbox(conn, maxBacklog)
+		s := &socketConn{conn: conn, out: out, send: frame.Sender[ipc.Command](out)}
 		go s.read(events, deliver, closed)
 		return s, nil
 	})
@@ -98,9 +99,10 @@ func dialUnix(ctx context.Context, socket string) (*net.UnixConn, error) {
 type socketConn struct {
 	conn *net.UnixConn
 	out  *frame.Outbox
+	send func(ipc.Command)
 }
 
-func (s *socketConn) Send(m ipc.Command) { s.out.Send(&m) }
+func (s *socketConn) Send(m ipc.Command) { s.send(m) }
 
 func (s *socketConn) Close() {
 	_ = s.conn.SetWriteDeadline(time.Now().Add(time.Second))

@@ -152,15 +152,20 @@ func (m *Machine) Suspect(id ID, now clock.Time) {
 	}
 }
 
-// Depart consents to the end of this process's runs. Its holders must be gone.
-func (m *Machine) Depart(wish Wish, now clock.Time) {
-	m.wish = wish
-	if m.Participates() {
-		m.state.Ended = m.member().Run
-		m.changes++
+// Wish returns the place that the node wants in the view.
+func (m *Machine) Wish() Wish { return m.wish }
+
+// SetWish changes that. A wish to stop or leave consents to the end of this
+// process's runs, so its holders must be gone.
+func (m *Machine) SetWish(wish Wish, now clock.Time) {
+	if m.wish = wish; wish != Serve {
+		if m.Participates() {
+			m.state.Ended = m.member().Run
+			m.changes++
+		}
+		m.endRun()
 	}
-	m.endRun()
-	m.review(now)
+	m.Tick(now)
 }
 
 // Departed reports whether a majority has stored a view that grants the wish
@@ -235,7 +240,7 @@ func (m *Machine) wakeBy(t, now clock.Time) {
 // install moves to a view, if it is newer. The node acts on it before it is on
 // disk: forgetting it in a crash is like not having heard of it yet.
 func (m *Machine) install(v *View, now clock.Time) {
-	if v.Epoch <= m.epoch() {
+	if old := m.state.View; old != nil && (v.Epoch <= old.Epoch || v.Cluster != old.Cluster) {
 		return
 	}
 	m.adopt(v, now)

@@ -23,6 +23,9 @@ const (
 	Kinds = iota
 )
 
+// IsAnswer reports whether the REPLY handler takes this kind.
+func (k Kind) IsAnswer() bool { return k == Ack || k == Promise || k == Accepted || k == Outbid }
+
 // Message passes between machines. Any may be lost, delayed or repeated. Sets
 // of peers are positions in the view of the message's epoch.
 type Message struct {

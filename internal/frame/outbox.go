@@ -36,6 +36,24 @@ func NewOutbox(conn io.WriteCloser, limit int) *Outbox {
 func (o *Outbox) Send(b Body) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.sendLocked(b)
+}
+
+// Sender returns a Send that takes its frame by value, and so allocates nothing.
+func Sender[T any, P interface {
+	*T
+	Body
+}](o *Outbox) func(T) {
+	scratch := new(T)
+	return func(body T) {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		*scratch = body
+		o.sendLocked(P(scratch))
+	}
+}
+
+func (o *Outbox) sendLocked(b Body) {
 	if o.closing {
 		return
 	}
@@ -46,14 +64,24 @@ func (o *Outbox) Send(b Body) {
 	o.wakeLocked()
 }
 
-// Close stops taking frames. The channel that it returns is closed once those
-// already queued are written, or the connection has failed.
+// Done returns a channel that is closed once the connection has failed, or the
+// outbox is closed and has written all that it was sent.
+func (o *Outbox) Done() <-chan struct{} { return o.done }
+
+// Close stops taking frames, and returns Done.
 func (o *Outbox) Close() <-chan struct{} {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.closing = true
 	o.wakeLocked()
 	return o.done
+}
+
+// Backlog returns how many bytes are waiting behind the write in progress.
+func (o *Outbox) Backlog() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.queued.bytes)
 }
 
 // Err returns why the outbox closed the connection, if it did.

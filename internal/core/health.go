@@ -1,0 +1,85 @@
+package core
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/ralock/ralock/internal/central"
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/lock"
+	"github.com/ralock/ralock/membership"
+)
+
+// DefaultLease is the lease of a new cluster.
+const DefaultLease = 5 * time.Second
+
+func (s *Site) timing() membership.Timing {
+	if s.view == nil {
+		return membership.Timing{Lease: DefaultLease}
+	}
+	return s.view.Timing()
+}
+
+// troubled reports whether a free lock might not be granted now.
+func (s *Site) troubled() bool {
+	return !s.open || s.wish != membership.Serve || !s.view.Active().Minus(s.Members.Reached(s.now.Lease)).Empty()
+}
+
+// Problem says why the node cannot grant locks, and which members it is
+// waiting for. It is empty if the node can.
+func (s *Site) Problem(now clock.Time) (problem string, waitingFor []string) {
+	v := s.view
+	if v == nil {
+		return "this node has not joined a cluster yet", []string{}
+	}
+	reached := s.Members.Reached(now)
+	_, isMember := s.Members.Self()
+	silent := v.Names(v.Active().Minus(reached))
+	switch {
+	case s.wish == membership.Leave:
+		return leaving, []string{}
+	case s.wish == membership.Stop:
+		return "this node is stopping", []string{}
+	case reached.Len() < v.Majority():
+		missing := v.Names(lock.FirstPeers(len(v.Members)).Minus(reached))
+		return fmt.Sprintf("no majority: this node reaches %d of %d members and needs %d; waiting for %s",
+			reached.Len(), len(v.Members), v.Majority(), strings.Join(missing, ", ")), missing
+	case len(silent) > 0:
+		return fmt.Sprintf("no word from %s; locks wait for an answer, or for the lease to end (%v)",
+			strings.Join(silent, ", "), v.Lease), silent
+	case !isMember:
+		return "this node is waiting to be admitted", silent
+	case v.Recovered:
+		return "the cluster was recovered, and is waiting for all earlier leases to end", silent
+	case v.Members[s.self()].Active && !s.Members.Participates():
+		return "this node restarted, and is waiting for its last process's lease to end", silent
+	case !s.open:
+		return "this node is waiting for a lease", silent
+	}
+	return "", silent
+}
+
+// Awaits returns the members whose answer the first waiter for c's name lacks.
+func (s *Site) Awaits(c *Claim) []string {
+	if len(c.parts) == 0 || !s.Members.Participates() {
+		return nil
+	}
+	return s.view.Names(s.algorithm.Awaits(c.parts[len(c.parts)-1].Name))
+}
+
+// Coordinator returns the name of the coordinator, if the algorithm has one.
+func (s *Site) Coordinator() string {
+	if s.view == nil || s.view.Algorithm != "central" || s.view.Active().Empty() {
+		return ""
+	}
+	return s.view.Members[central.Coordinator(s.view.Active())].Name
+}
+
+// Counts returns how many claims hold a lock, and how many wait.
+func (s *Site) Counts() (held, waiting int) { return s.working + s.kept, s.size - s.working - s.kept }
+
+func (s *Site) self() lock.Peer {
+	p, _ := s.Members.Self()
+	return p
+}

@@ -1,0 +1,123 @@
+package membership
+
+import (
+	"encoding/binary"
+	"fmt"
+	"log"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+	"github.com/rs/zerolog"
+)
+
+// Gossip is the node's memberlist. It spreads arrivals, addresses, departures
+// and failures. Each is one node's opinion, and both sides of a partition think
+// that the other has died, so none of it changes a view by itself.
+type Gossip struct {
+	list *memberlist.Memberlist
+	id   ID
+	// Changed has a value whenever News has something to return.
+	Changed chan struct{}
+
+	// memberlist calls back with its own lock held, so events are only queued.
+	mu    sync.Mutex
+	alive map[ID]int // processes of each node; a restart overlaps the old one's death
+	news  []Rumour
+}
+
+// Rumour says that a node has appeared at an address or, without one, has gone.
+type Rumour struct {
+	ID   ID
+	Addr string
+}
+
+// StartGossip runs memberlist on a port. The first key encrypts.
+func StartGossip(port *Port, id ID, process Run, keys [][]byte, logger zerolog.Logger) (*Gossip, error) {
+	keyring, err := memberlist.NewKeyring(keys, keys[0])
+	if err != nil {
+		return nil, err
+	}
+	g := &Gossip{id: id, Changed: make(chan struct{}, 1), alive: map[ID]int{}}
+	config := memberlist.DefaultLANConfig()
+	// A name for each process avoids memberlist's conflicts over restarts and new addresses.
+	config.Name = fmt.Sprintf("%v-%d-%x", id, process.Start, process.Nonce)
+	config.Transport = port
+	config.AdvertiseAddr, config.AdvertisePort = port.Advertised.Addr().String(), int(port.Advertised.Port())
+	config.Keyring, config.Label = keyring, "ralock"
+	config.TCPTimeout = 2 * time.Second
+	config.EnableCompression = false
+	config.Delegate, config.Events = delegate{g}, delegate{g}
+	config.Logger = debugLogger(logger)
+	g.list, err = memberlist.Create(config)
+	return g, err
+}
+
+// Join merges this node's gossip with that of a node that it has not heard of
+// or thinks dead. memberlist does not do so by itself when a partition heals.
+func (g *Gossip) Join(id ID, addr string) {
+	g.mu.Lock()
+	known := g.alive[id] > 0
+	g.mu.Unlock()
+	if !known {
+		_, _ = g.list.Join([]string{addr}) // the caller comes back
+	}
+}
+
+// News returns the rumours since the last call.
+func (g *Gossip) News() []Rumour {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	news := g.news
+	g.news = nil
+	return news
+}
+
+// Close says goodbye and frees the port.
+func (g *Gossip) Close() {
+	_ = g.list.Leave(250 * time.Millisecond) // if nobody hears, they see a failure instead
+	_ = g.list.Shutdown()
+}
+
+func (g *Gossip) note(n *memberlist.Node, change int) {
+	if len(n.Meta) != 8 {
+		return
+	}
+	id := ID(binary.BigEndian.Uint64(n.Meta))
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch g.alive[id] += change; {
+	case change > 0:
+		g.news = append(g.news, Rumour{id, n.Address()})
+	case g.alive[id] == 0:
+		delete(g.alive, id)
+		g.news = append(g.news, Rumour{ID: id})
+	}
+	select {
+	case g.Changed <- struct{}{}:
+	default:
+	}
+}
+
+type delegate struct{ g *Gossip }
+
+func (d delegate) NodeMeta(int) []byte             { return binary.BigEndian.AppendUint64(nil, uint64(d.g.id)) }
+func (d delegate) NotifyJoin(n *memberlist.Node)   { d.g.note(n, 1) }
+func (d delegate) NotifyLeave(n *memberlist.Node)  { d.g.note(n, -1) }
+func (delegate) NotifyUpdate(*memberlist.Node)     {}
+func (delegate) NotifyMsg([]byte)                  {}
+func (delegate) GetBroadcasts(_, _ int) [][]byte   { return nil }
+func (delegate) LocalState(bool) []byte            { return nil }
+func (delegate) MergeRemoteState(_ []byte, _ bool) {}
+
+// debugLogger files all that memberlist says under debug. Its errors are about
+// stray packets and single probes; the node logs what an operator can act on.
+func debugLogger(logger zerolog.Logger) *log.Logger { return log.New(debugWriter{logger}, "", 0) }
+
+type debugWriter struct{ log zerolog.Logger }
+
+func (w debugWriter) Write(line []byte) (int, error) {
+	w.log.Debug().Str("text", strings.TrimSpace(string(line))).Msg("gossip")
+	return len(line), nil
+}

@@ -1,0 +1,110 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/wire"
+)
+
+// keepInTouch finds the cluster when the node is out of it, and passes on gossip.
+func (n *Node) keepInTouch(sponsors *sponsors) {
+	const slowest = 2 * time.Second
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for pause := 25 * time.Millisecond; ; {
+		select {
+		case <-n.ctx.Done():
+			return
+		case <-n.gossip.Changed:
+			for _, rumour := range n.gossip.News() {
+				if rumour.Addr == "" {
+					n.suspect(rumour.ID)
+				} else {
+					n.mesh.Learn(rumour.ID, rumour.Addr)
+				}
+			}
+		case <-timer.C:
+			if err := sponsors.contact(); err != nil {
+				n.step(func(core.Now) { n.failLocked(err) })
+			}
+			for id, link := range n.mesh.Links() { // any one of them, as a map has it
+				if !link.Relayed {
+					n.gossip.Join(id, link.Addr)
+					break
+				}
+			}
+			pause = min(2*pause, slowest)
+			timer.Reset(pause)
+		}
+	}
+}
+
+// sponsors contacts the addresses of --join.
+type sponsors struct {
+	node       *Node
+	complained clock.Time
+}
+
+// contact tries every sponsor at once, if the node needs one. It returns only
+// an error that trying again will not cure.
+func (s *sponsors) contact() error {
+	n := s.node
+	n.mu.Lock()
+	view, quorate := n.view, n.quorateLocked()
+	n.mu.Unlock()
+	alone := view != nil && len(view.Members) == 1
+	if quorate && !alone {
+		return nil
+	}
+
+	results := make([]error, len(n.config.Join))
+	var attempts sync.WaitGroup
+	for i, sponsor := range n.config.Join {
+		attempts.Go(func() { results[i] = s.introduce(sponsor) })
+	}
+	attempts.Wait()
+
+	var linked bool
+	for _, err := range results {
+		linked = linked || err == nil
+	}
+	complain := !linked && !alone && n.ctx.Err() == nil && (s.complained == 0 || clock.Now().Sub(s.complained) > 30*time.Second)
+	for i, err := range results {
+		sponsor := n.config.Join[i]
+		switch {
+		case err == nil || errors.Is(err, wire.ErrSelf):
+		case alone && (errors.Is(err, wire.ErrOtherCluster) || errors.Is(err, wire.ErrWrongKey)):
+			return fmt.Errorf("this node founded a cluster, and %s belongs to another: `ralock init` was run twice. "+
+				"Wipe the data directory of one of them and let it join the other, with that one's key", sponsor)
+		case view == nil && !linked && errors.Is(err, wire.ErrWrongKey):
+			return fmt.Errorf("cannot join through %s: wrong key, %w; give a copy of that cluster's cluster.key with --key-file", sponsor, err)
+		case view == nil && !linked && errors.Is(err, wire.ErrVersion):
+			return fmt.Errorf("cannot join through %s: %w", sponsor, err)
+		case complain:
+			s.complained = clock.Now()
+			n.log.Warn().Str("sponsor", sponsor).Err(err).
+				Msg("cannot reach a sponsor; check --join, that its agent is running, and that its port is open. Still trying")
+		}
+	}
+	return nil
+}
+
+// introduce links to any of a sponsor's addresses. A name may stand for the
+// whole cluster, and is looked up each time.
+func (s *sponsors) introduce(sponsor string) error {
+	addresses, err := resolve(s.node.ctx, sponsor, defaultPort)
+	for _, address := range addresses {
+		failure := s.node.mesh.Introduce(address.String())
+		if failure == nil {
+			return nil
+		} else if len(addresses) == 1 || !errors.Is(failure, wire.ErrSelf) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}

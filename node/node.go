@@ -1,0 +1,307 @@
+// Package node is a ralock agent. A Go program can [Start] one of its own, and
+// take locks from it with the same methods as a [client.Client].
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/lock"
+	"github.com/ralock/ralock/internal/store"
+	"github.com/ralock/ralock/membership"
+	"github.com/ralock/ralock/wire"
+)
+
+// Node is a member of a cluster.
+//
+// Three goroutines drive its state machine, under one mutex (see loop.go). The
+// requester takes the local clients' commands and the timer; the REQUEST
+// handler takes what peers ask; the REPLY handler takes what they answer. An
+// embedding program's goroutines are their own requesters. Nothing waits for a
+// socket, the disk or the log while it holds the mutex: the goroutines that do
+// are at the edges. Start starts them all, and stopping waits for them.
+type Node struct {
+	*client.Client
+
+	config   Config
+	log      zerolog.Logger
+	name     string
+	started  clock.Time
+	dir      *store.Dir
+	port     *membership.Port
+	gossip   *membership.Gossip
+	mesh     *wire.Mesh
+	listener net.Listener
+
+	commands          chan command
+	requests, replies chan inbound
+	saves             chan struct{}
+	logs              chan func()
+	surveySlots       chan struct{}
+	ordering          sync.Mutex // one operator's order at a time
+
+	ctx        context.Context // ends when the node stops working
+	cancel     context.CancelFunc
+	tasks      sync.WaitGroup
+	clientWork sync.WaitGroup
+	stopWork   func()
+	stopOnce   sync.Once
+	done       chan struct{}
+
+	mu           sync.Mutex
+	site         *core.Site
+	timer        *time.Timer
+	timerAt      clock.Time
+	view         *membership.View // as last followed
+	run          membership.Run
+	problem      string // as last logged
+	healthLogged bool
+	outgoing     wire.Frame
+	sessions     map[*session]struct{}
+	spare        *ticket
+	surveys      map[uint64]*survey
+	lastSurvey   uint64
+	sent         [lock.Kinds]uint64
+	heartbeats   uint64
+	diskErr      error
+	left         bool
+	err          error
+}
+
+// Start opens the data directory, listens, and returns. The node joins its
+// cluster in the background; locks wait for that, as does [Node.WaitReady].
+func Start(config Config) (_ *Node, err error) {
+	n := &Node{
+		config: config, log: config.Logger, started: clock.Now(),
+		commands: make(chan command, inboxSize), requests: make(chan inbound, inboxSize), replies: make(chan inbound, inboxSize),
+		saves: make(chan struct{}, 1), logs: make(chan func(), 4096), surveySlots: make(chan struct{}, 4),
+		done: make(chan struct{}), sessions: map[*session]struct{}{}, surveys: map[uint64]*survey{},
+		timer: time.NewTimer(0),
+	}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.stopWork = sync.OnceFunc(n.teardown)
+	if n.dir, err = store.Open(config.DataDir); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			n.stop(err)
+		}
+	}()
+	state, keys, err := config.load(n.dir)
+	if err != nil {
+		return nil, err
+	}
+	n.name = state.Name
+	if err := n.listen(state, keys); err != nil {
+		return nil, err
+	}
+	n.tasks.Go(n.writeLogs)
+	n.tasks.Go(n.requester)
+	n.tasks.Go(func() { n.handle(n.requests) })
+	n.tasks.Go(func() { n.handle(n.replies) })
+
+	// A founder could grant by itself as soon as it can store a vote, so it
+	// first looks for a cluster that was founded by mistake beside its own.
+	sponsors := &sponsors{node: n}
+	if state.View != nil && len(state.View.Members) == 1 {
+		if err := sponsors.contact(); err != nil {
+			return nil, err
+		}
+	}
+	if n.Client, err = client.Attach(n.attach); err != nil {
+		return nil, err
+	}
+	n.tasks.Go(func() { n.saveChanges(keys) })
+	n.tasks.Go(func() { n.keepInTouch(sponsors) })
+	if n.listener != nil {
+		n.tasks.Go(n.acceptClients)
+	}
+	return n, nil
+}
+
+// listen opens the node's socket and port, and counts this start.
+func (n *Node) listen(state membership.State, keys wire.Keyring) error {
+	bind, advertise, err := n.config.addresses(n.ctx)
+	if err != nil {
+		return err
+	}
+	if n.port, err = membership.Listen(bind, advertise, n.log); err != nil {
+		return err
+	}
+	if n.config.Socket != "" {
+		if n.listener, err = listenUnix(n.config.Socket, n.config.SocketGroup); err != nil {
+			return err
+		}
+	}
+	state.Starts++
+	if err := n.dir.Save(state); err != nil {
+		return err
+	}
+
+	members := membership.New(state, n.Addr(), rand.Uint32(), clock.Now())
+	self := wire.Identity{ID: state.ID, Process: members.Run(), Addr: n.Addr()}
+	n.site, n.run = core.New(members, lock.MaxCounter, now()), members.Run()
+	if n.mesh, err = wire.NewMesh(self, keys, links{n}, n.log); err != nil {
+		return err
+	}
+	if n.gossip, err = membership.StartGossip(n.port, self.ID, self.Process, keys.GossipKeys(), n.log); err != nil {
+		return err
+	}
+	n.step(func(core.Now) {})
+	n.port.Serve(n.mesh.Accept)
+	return nil
+}
+
+// Addr returns the address that peers dial.
+func (n *Node) Addr() string { return n.port.Advertised.String() }
+
+// Done returns a channel that is closed once the node has stopped: it was
+// closed, it left its cluster, or it met an error.
+func (n *Node) Done() <-chan struct{} { return n.done }
+
+// Err returns the error that stopped the node, if any.
+func (n *Node) Err() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.err
+}
+
+// WaitReady returns once the node can grant locks.
+func (n *Node) WaitReady(ctx context.Context) error {
+	var problem string
+	err := n.await(ctx, func() bool {
+		problem, _ = n.site.Problem(clock.Now())
+		return problem == ""
+	})
+	if err != nil && n.ctx.Err() == nil {
+		return fmt.Errorf("%w: %s (%w)", client.ErrUnavailable, problem, err)
+	}
+	return err
+}
+
+// Close is [Node.Shutdown] with the configured DrainTimeout.
+func (n *Node) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), n.config.DrainTimeout)
+	defer cancel()
+	return n.Shutdown(ctx)
+}
+
+// Shutdown stops the node, which stays a member. It waits for its holders until
+// ctx ends, and then revokes their locks, which takes a lease at most. Once they
+// are gone it hands over, so the other members do not wait for it.
+func (n *Node) Shutdown(ctx context.Context) error {
+	if n.drain(ctx, membership.Stop) == nil {
+		// The others may be stopping too, so the wait is short.
+		handover, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = n.await(handover, func() bool { return n.site.Members.Departed() || !n.quorateLocked() })
+	}
+	n.stop(nil)
+	return n.Err()
+}
+
+// drain returns once the node has no holders, and has told the others its wish.
+func (n *Node) drain(ctx context.Context, wish membership.Wish) error {
+	n.step(func(now core.Now) {
+		n.site.Drain(max(wish, n.site.Wish()), now) // a stop does not undo a leave
+		if holders, _ := n.site.Counts(); holders > 0 {
+			n.later(func() { n.log.Info().Int("holders", holders).Msg("waiting for the holders to finish") })
+		}
+	})
+	drained := func() bool { return n.site.Members.Wish() == n.site.Wish() }
+	if n.await(ctx, drained) == nil {
+		return nil
+	}
+	n.step(func(now core.Now) { n.revokeAllLocked("its agent is stopping", now) })
+	return n.await(context.Background(), drained)
+}
+
+func (n *Node) revokeAllLocked(why string, now core.Now) {
+	for _, c := range n.site.Claims("") {
+		n.site.Revoke(c, why, now)
+	}
+}
+
+// await polls a condition under the mutex. It is for an operator's orders, not for locks.
+func (n *Node) await(ctx context.Context, met func() bool) error {
+	for pause := time.Millisecond; ; pause = min(pause+pause/4, 100*time.Millisecond) {
+		n.mu.Lock()
+		ok := n.ctx.Err() == nil && met()
+		n.mu.Unlock()
+		if ok {
+			return nil
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-n.ctx.Done():
+			return cmp.Or(n.Err(), client.ErrClosed)
+		}
+	}
+}
+
+func (n *Node) quorateLocked() bool {
+	return n.view != nil && n.site.Members.Reached(clock.Now()).Len() >= n.view.Majority()
+}
+
+// failLocked stops the node at once. To the others that is a crash.
+func (n *Node) failLocked(err error) {
+	if n.ctx.Err() != nil {
+		return
+	}
+	switch {
+	case errors.Is(err, membership.ErrNameTaken):
+		err = fmt.Errorf("%w; choose another with --name", err)
+	case errors.Is(err, membership.ErrCopied):
+		err = fmt.Errorf("%w. A copy could vote twice: wipe %s and start again with --join", err, n.config.DataDir)
+	}
+	n.err = err
+	n.cancel()
+	go n.stop(nil)
+}
+
+// stop ends everything. Clients go last, so that one can be told of a leave.
+func (n *Node) stop(cause error) {
+	n.stopOnce.Do(func() {
+		n.mu.Lock()
+		n.err = cmp.Or(n.err, cause)
+		n.mu.Unlock()
+		n.stopWork()
+		n.closeSessions()
+		close(n.done)
+	})
+}
+
+func (n *Node) teardown() {
+	n.mu.Lock()
+	n.cancel()
+	n.mu.Unlock()
+	if n.listener != nil {
+		n.listener.Close()
+	}
+	if n.mesh != nil {
+		n.mesh.Close()
+	}
+	n.tasks.Wait()
+	if n.gossip != nil {
+		n.gossip.Close()
+	} else if n.port != nil {
+		_ = n.port.Shutdown()
+	}
+	n.timer.Stop()
+	n.saveLast()
+	n.dir.Close()
+}

@@ -1,0 +1,152 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/membership"
+)
+
+// An operator's orders, each of which ends in a view.
+
+// votingView returns the view, if this node could get its successor chosen.
+func (n *Node) votingView() (*membership.View, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if _, member := n.site.Members.Self(); !member || !n.quorateLocked() {
+		problem, _ := n.site.Problem(clock.Now())
+		return nil, unavailable(problem)
+	}
+	return n.view, nil
+}
+
+// awaitView waits for as long as a failover might get in the way.
+func (n *Node) awaitView(lease time.Duration, met func() bool) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*lease+time.Second)
+	defer cancel()
+	if err := n.await(ctx, met); ctx.Err() == nil {
+		return err
+	}
+	return unavailable("the members did not agree in time: " + cmp.Or(n.status().Problem, "see their logs"))
+}
+
+func (n *Node) order(order membership.Order, lease time.Duration, met func() bool) error {
+	set := func(order *membership.Order) {
+		n.step(func(now core.Now) {
+			n.site.Update(now, func(m *membership.Machine, t clock.Time) { m.SetOrder(order, t) })
+		})
+	}
+	set(&order)
+	defer set(nil)
+	return n.awaitView(lease, met)
+}
+
+func (n *Node) leave(drain time.Duration) error {
+	n.ordering.Lock()
+	defer n.ordering.Unlock()
+	view, err := n.votingView()
+	if err != nil {
+		return err
+	}
+	if self, _ := view.Find(n.site.Members.ID()); len(view.Members) == 1 {
+		return errors.New("the last member cannot leave; stop its agent and delete its data directory instead")
+	} else if !view.SurvivesWithout(self) {
+		return errors.New("without this node, the active members would be no majority; first bring back those that are down, or `ralock force-leave` them")
+	}
+
+	ctx, cancel := context.WithTimeout(context.Background(), drain)
+	defer cancel()
+	if err := n.drain(ctx, membership.Leave); err != nil {
+		return err
+	}
+	if err := n.awaitView(view.Lease, n.site.Members.Departed); err != nil {
+		n.step(n.site.Resume)
+		return fmt.Errorf("this node stays a member: %w", err)
+	}
+	n.mu.Lock()
+	n.left = true
+	n.mu.Unlock()
+	n.log.Info().Msg("left the cluster")
+	n.stopWork() // the directory and the port are free by the time the operator hears
+	return nil
+}
+
+func (n *Node) forceLeave(name string) error {
+	n.ordering.Lock()
+	defer n.ordering.Unlock()
+	view, err := n.votingView()
+	if err != nil {
+		return fmt.Errorf("%w. If the majority is gone for good, see `ralock recover`", err)
+	}
+	member := view.Named(name)
+	if member == nil {
+		return fmt.Errorf("there is no member %q; `ralock members` lists them", name)
+	} else if member.Active {
+		return fmt.Errorf("%q is active; run `ralock leave` there, or stop it and wait until it is down", name)
+	}
+	return n.order(membership.Order{Remove: member.ID}, view.Lease, func() bool {
+		_, stays := n.view.Find(member.ID)
+		return !stays
+	})
+}
+
+func (n *Node) reconfigure(lease time.Duration, algorithm string) error {
+	n.ordering.Lock()
+	defer n.ordering.Unlock()
+	view, err := n.votingView()
+	if err != nil {
+		return err
+	}
+	lease, algorithm = cmp.Or(lease, view.Lease), cmp.Or(algorithm, view.Algorithm)
+	if err := cmp.Or(membership.CheckLease(lease), core.CheckAlgorithm(algorithm)); err != nil {
+		return err
+	}
+	// The change is safe for a holder that slips in after this look, but one
+	// that was planned around the old lease should not be surprised.
+	survey, err := n.locks("")
+	if err != nil {
+		return err
+	} else if len(survey.Silent) > 0 {
+		return unavailable(fmt.Sprintf("no word from %q, which may hold locks", survey.Silent))
+	}
+	for _, l := range survey.Locks {
+		if len(l.Holders) > 0 {
+			return fmt.Errorf("the cluster holds locks, such as %q on %s; wait until `ralock locks` shows none", l.Name, l.Holders[0].Host)
+		}
+	}
+	return n.order(membership.Order{Lease: lease, Algorithm: algorithm}, view.Lease, func() bool {
+		return n.view.Lease == lease && n.view.Algorithm == algorithm
+	})
+}
+
+func (n *Node) recover() (err error) {
+	n.ordering.Lock()
+	defer n.ordering.Unlock()
+	// A node that has only just started has not found its fellow survivors.
+	time.Sleep(clock.Until(n.started.Add(2 * time.Second)))
+	var lease time.Duration
+	err = unavailable("the agent is stopping")
+	n.step(func(now core.Now) {
+		if _, member := n.site.Members.Self(); !member {
+			err = errors.New("this node is not a member; run this on one that is")
+		} else if n.quorateLocked() {
+			err = errors.New("this node reaches a majority, so there is nothing to recover; `ralock force-leave` removes a member that is down")
+		} else {
+			lease = max(n.view.Lease, n.view.Former)
+			n.site.Update(now, func(m *membership.Machine, t clock.Time) { err = m.Recover(uint16(rand.Uint32()), t) })
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return n.awaitView(lease, func() bool {
+		problem, _ := n.site.Problem(clock.Now())
+		return problem == ""
+	})
+}

@@ -1,0 +1,199 @@
+package wire
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/membership"
+)
+
+// Handler is told what happens on the links. Calls for one peer come one at a
+// time and in order, across reconnections too.
+type Handler interface {
+	// Connected says that there is a new link. Frames sent before may be lost.
+	Connected(peer *Identity)
+	// Receive must not keep f. It may block, which slows only that peer.
+	Receive(peer *Identity, f *Frame)
+	// Disconnected says that a link ended and none has taken its place.
+	Disconnected(peer *Identity, cause error)
+	// Cloned says that peers keep refusing this agent for another with its id.
+	Cloned()
+}
+
+// Mesh keeps a link to each member of the view, and to whoever else calls.
+type Mesh struct {
+	tls      *tls.Config
+	handler  Handler
+	log      zerolog.Logger
+	mistakes zerolog.Logger // for what a misconfigured peer repeats several times a second
+	ctx      context.Context
+	cancel   context.CancelFunc
+	tasks    sync.WaitGroup
+	nudge    chan struct{}
+
+	mu         sync.Mutex
+	self       Identity
+	timing     membership.Timing
+	peers      map[membership.ID]*peer
+	generation uint64
+	// The first and latest of a series of refusals as a clone.
+	clonedSince, clonedLast clock.Time
+}
+
+// peer is a node that the mesh has a link to, or wants one to.
+type peer struct {
+	link *link
+	last *link // the latest, live or not
+
+	member, active bool
+	viewAddr       string
+	newerAddr      string     // from gossip or its hello
+	outSince       clock.Time // when it was first seen to need dialing, or 0
+	nextDial       clock.Time
+	dials          int
+}
+
+// NewMesh returns a mesh with no links.
+func NewMesh(self Identity, keys Keyring, handler Handler, log zerolog.Logger) (*Mesh, error) {
+	config, err := keys.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	m := &Mesh{
+		tls: config, handler: handler, log: log, self: self, nudge: make(chan struct{}, 1),
+		mistakes: log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second}),
+		timing:   membership.Timing{Lease: membership.MaxLease}, peers: map[membership.ID]*peer{},
+	}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	m.tasks.Go(m.maintain)
+	return m, nil
+}
+
+// Send queues a frame. Without a link it is dropped.
+func (m *Mesh) Send(to membership.ID, f *Frame) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if p := m.peers[to]; p != nil && p.link != nil {
+		p.link.out.Send(f)
+	}
+}
+
+// Follow makes the mesh keep links to the members of v.
+func (m *Mesh) Follow(v *membership.View) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.self.Cluster, m.timing = v.Cluster, v.Timing()
+	for _, p := range m.peers {
+		p.member = false
+		if p.link != nil && m.self.admits(&p.link.peer.Identity) != nil {
+			p.link.socket.Close()
+		}
+	}
+	for _, member := range v.Members {
+		if member.ID == m.self.ID {
+			continue
+		}
+		p := m.peerLocked(member.ID)
+		if member.Active && !p.active || member.Addr != p.viewAddr {
+			p.nextDial = 0
+		}
+		p.member, p.active, p.viewAddr = true, member.Active, member.Addr
+	}
+	m.wake()
+}
+
+// Learn notes where a node is now, as gossip has it.
+func (m *Mesh) Learn(id membership.ID, addr string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if p := m.peers[id]; p != nil {
+		p.newerAddr, p.nextDial = addr, 0
+		m.wake()
+	}
+}
+
+// LinkState describes a working link.
+type LinkState struct {
+	Addr    string
+	Relayed bool
+}
+
+// Links returns the links that work.
+func (m *Mesh) Links() map[membership.ID]LinkState {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	links := map[membership.ID]LinkState{}
+	for id, p := range m.peers {
+		if m.worksLocked(p.link) {
+			links[id] = LinkState{p.link.peer.Addr, len(p.link.route) > 0}
+		}
+	}
+	return links
+}
+
+// Close gives queued frames a moment to leave, then ends every link and waits
+// for the mesh's goroutines.
+func (m *Mesh) Close() {
+	flush, cancel := context.WithTimeout(m.ctx, 100*time.Millisecond)
+	defer cancel()
+	var written []<-chan struct{}
+	m.mu.Lock()
+	for _, p := range m.peers {
+		if p.link != nil {
+			written = append(written, p.link.out.Close())
+		}
+	}
+	m.mu.Unlock()
+	for _, done := range written {
+		select {
+		case <-done:
+		case <-flush.Done():
+		}
+	}
+	m.mu.Lock()
+	m.cancel()
+	m.mu.Unlock()
+	m.tasks.Wait()
+}
+
+// track ties a socket to the mesh's life. Call the result when done with it.
+func (m *Mesh) track(socket net.Conn) (release func()) {
+	stop := context.AfterFunc(m.ctx, func() { socket.Close() })
+	return func() {
+		stop()
+		socket.Close()
+	}
+}
+
+// goLocked starts a goroutine for Close to wait for, unless it has begun.
+func (m *Mesh) goLocked(task func()) {
+	if m.ctx.Err() == nil {
+		m.tasks.Go(task)
+	}
+}
+
+func (m *Mesh) peerLocked(id membership.ID) *peer {
+	if m.peers[id] == nil {
+		m.peers[id] = &peer{}
+	}
+	return m.peers[id]
+}
+
+func (m *Mesh) identity() Identity {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.self
+}
+
+func (m *Mesh) wake() {
+	select {
+	case m.nudge <- struct{}{}:
+	default:
+	}
+}
