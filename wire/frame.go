@@ -59,7 +59,11 @@ func (f *Frame) Fields(c *frame.Codec) {
 		frame.Enum(c, &m.Mode, lock.Shared+1)
 		c.Bool(&m.Try)
 		c.Bool(&m.Held)
-		frame.Enum(c, &m.Counter, lock.MaxCounter+1)
+		if m.Kind.IsAnswer() {
+			frame.Enum(c, &m.Counter, lock.MaxCounter+1)
+		} else {
+			frame.Uint(c, &m.Counter)
+		}
 	case MemberFrame:
 		memberFields(c, fresh(c, &f.Member))
 	default:

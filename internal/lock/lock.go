@@ -60,7 +60,7 @@ type Message struct {
 	Mode    Mode
 	Try     bool
 	Held    bool   // Busy: a holder is in the way, not just a waiter
-	Counter uint32 // Reply, Grant: the sender's fencing counter
+	Counter uint32 // in an answer, the sender's fencing counter; to a coordinator, a serial number
 	Seq     uint64 // the request that this is, or answers
 	Name    string
 }
