@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/rs/zerolog"
+	"github.com/urfave/cli/v2"
+	"golang.org/x/net/netutil"
+
+	"github.com/ralock/ralock/config"
+	"github.com/ralock/ralock/internal/metrics"
+	"github.com/ralock/ralock/node"
+)
+
+func agentCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "agent",
+		Usage: "Run this host's agent in the foreground",
+		Description: "Each flag is also a variable (RALOCK_DATA_DIR for --data-dir) and a key in the --config file,\n" +
+			"in that order of precedence. SIGTERM waits for holders; a second signal revokes their locks.",
+		Flags:  settingFlags(),
+		Action: serveAgent,
+	}
+}
+
+func serveAgent(c *cli.Context) error {
+	s, err := loadSettings(c)
+	if err != nil {
+		return err
+	}
+	// The work is brief and under one mutex: more threads would only wake each other.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+	}
+	signals := stopSignals()
+	logger, flush := newLogger(c.App.ErrWriter, s.LogLevel, s.LogFormat)
+	defer flush()
+
+	settings := node.Config{
+		DataDir: s.DataDir, Name: s.Name, KeyFile: s.KeyFile,
+		Bind: s.Bind, Advertise: s.Advertise, Join: s.Join,
+		Socket: s.Socket, SocketGroup: s.SocketGroup,
+		DrainTimeout: s.DrainTimeout, Logger: logger,
+	}
+	n, err := startNode(settings, s.HTTP)
+	if err != nil {
+		return err
+	}
+	go reportStarted(n)
+
+	select {
+	case <-n.Done():
+		return n.Err()
+	case sig := <-signals:
+		logger.Info().Stringer("signal", sig).Stringer("drain_timeout", s.DrainTimeout).Msg("stopping; a second signal revokes held locks")
+		return cmp.Or(drain(n, s, signals), n.Err())
+	}
+}
+
+// startNode starts the node and, given an address, its HTTP pages.
+func startNode(settings node.Config, address string) (*node.Node, error) {
+	if address == "" {
+		return node.Start(settings)
+	}
+	listener, err := net.Listen("tcp", address) // first, so as not to join and then fail
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve metrics: %w; choose another address for --http", err)
+	}
+	m := metrics.New()
+	settings.Observer = m
+	n, err := node.Start(settings)
+	if err != nil {
+		listener.Close()
+		return nil, err
+	}
+	settings.Logger.Info().Stringer("address", listener.Addr()).Msg("serving /metrics and /healthz")
+	go serveHTTP(listener, m.Handler(n.Status), settings.Logger)
+	return n, nil
+}
+
+// serveHTTP bounds what strangers can cost an agent, since the pages are open to all.
+func serveHTTP(listener net.Listener, pages http.Handler, logger zerolog.Logger) {
+	server := http.Server{
+		Handler: pages, MaxHeaderBytes: 16 << 10,
+		ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second,
+		ErrorLog: log.New(logger.With().Str(zerolog.LevelFieldName, zerolog.LevelWarnValue).Logger(), "", 0),
+	}
+	logger.Error().Err(server.Serve(netutil.LimitListener(listener, 64))).Msg("no longer serving /metrics and /healthz")
+}
+
+func stopSignals() <-chan os.Signal {
+	signal.Ignore(syscall.SIGPIPE) // losing the log's reader must not cost holders their locks
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	return signals
+}
+
+// reportStarted tells systemd when the node can grant locks. It does not wait
+// for ever: the majority may be hosts that boot later, and systemd would kill
+// an agent that they need.
+func reportStarted(n *node.Node) {
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	if n.WaitReady(ctx) == nil || ctx.Err() != nil {
+		tellSystemd(daemon.SdNotifyReady)
+	}
+}
+
+// drain stops the node, waiting for holders until the timeout or another signal.
+func drain(n *node.Node, s config.Agent, signals <-chan os.Signal) error {
+	const handover = 30 * time.Second
+	allowance := s.DrainTimeout + handover
+	if status, err := n.Status(context.Background()); err == nil {
+		allowance += 2 * status.Lease.Duration()
+	}
+	tellSystemd(fmt.Sprintf("%s\nEXTEND_TIMEOUT_USEC=%d", daemon.SdNotifyStopping, allowance.Microseconds()))
+
+	ctx, cancel := context.WithTimeout(context.Background(), s.DrainTimeout)
+	defer cancel()
+	go func() {
+		<-signals
+		cancel()
+	}()
+	return n.Shutdown(ctx)
+}
+
+// tellSystemd does nothing outside a unit. Inside one, systemd reports a lost message as a timeout.
+func tellSystemd(state string) { _, _ = daemon.SdNotify(false, state) }
