@@ -1,0 +1,150 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/membership"
+)
+
+func (t *trial) scheduleFaults(length time.Duration) {
+	if t.theme == calm {
+		for range t.rand.IntN(8) {
+			t.during(t.upTo(length), func() { t.reset(pick(t.World, t.hosts...), pick(t.World, t.hosts...)) })
+		}
+		return
+	}
+	for range 1 + t.rand.IntN(7) {
+		t.during(t.upTo(length), func() { t.fault(pick(t.World, t.hosts...)) })
+	}
+	// Random times seldom fall inside a vote, or among a burst of lock messages.
+	if strikes := t.rand.IntN(4); strikes > 0 {
+		t.onSend = func(from *host, e *membership.Envelope) {
+			if e.Kind > membership.Ack && strikes > 0 && t.now > t.config.Lease/5 && t.oneIn(12) {
+				strikes--
+				t.during(t.upTo(2*t.net.latency), func() { t.fault(from) })
+			}
+		}
+	}
+	switch t.theme {
+	case churn:
+		at := t.upTo(length)
+		for range 1 + t.rand.IntN(4) {
+			t.during(pick(t.World, at, t.upTo(length)), t.changeMembers)
+		}
+	case wiping:
+		if h := pick(t.World, t.hosts...); len(t.hosts) >= 3 {
+			t.during(t.upTo(length), func() {
+				h.crash()
+				h.wipe()
+				t.during(t.span(), h.start)
+			})
+		}
+	}
+}
+
+// span returns how long a fault lasts: a moment, or about as long as a lease matters.
+func (t *trial) span() time.Duration {
+	lease := t.config.Lease
+	return pick(t.World, t.upTo(lease/10), t.upTo(lease), lease+t.upTo(lease/4), t.upTo(3*lease), 10*lease)
+}
+
+func (t *trial) reset(a, b *host) {
+	t.tracef("the connection %v-%v breaks", a, b)
+	t.disconnect(a, b)
+	t.topologyChanged()
+}
+
+func (t *trial) fault(h *host) {
+	other := pick(t.World, t.hosts...)
+	if t.net.spared[h.index] {
+		if h, other = other, h; t.net.spared[h.index] {
+			return
+		}
+	}
+	switch t.rand.IntN(14) {
+	case 0, 1:
+		h.crash()
+		t.during(t.span(), h.start)
+	case 2:
+		h.pause()
+		t.during(t.span(), h.resume)
+	case 3:
+		h.do(func(s *core.Site, now core.Now) { s.Drain(max(s.Wish(), membership.Stop), now) })
+		t.during(t.span(), func() { h.crash(); h.start() })
+	case 4, 5:
+		t.cutFor([]*host{h}, t.hosts)
+	case 6, 7:
+		t.cutFor([]*host{h}, []*host{other})
+	case 8:
+		side := slices.DeleteFunc(slices.Clone(t.hosts), func(o *host) bool { return o != h && (t.net.spared[o.index] || t.oneIn(2)) })
+		t.cutFor(side, slices.DeleteFunc(slices.Clone(t.hosts), func(o *host) bool { return slices.Contains(side, o) }))
+	case 9:
+		t.net.loss = pick(t.World, 10, 50, 90)
+		t.during(t.span(), func() { t.net.loss = 0 })
+	case 10:
+		t.net.spikes = max(t.net.spikes, t.upTo(t.config.Lease*2/3))
+	case 11:
+		h.diskFull, h.diskTime = t.oneIn(2), t.upTo(t.config.Lease/10)
+		t.during(t.span(), func() { h.diskFull = false })
+	case 12:
+		t.reset(h, other)
+	case 13:
+		for _, h := range t.hosts { // a power cut
+			if !t.net.spared[h.index] {
+				h.crash()
+				t.during(t.upTo(t.config.Lease), h.start)
+			}
+		}
+	}
+}
+
+// cutFor separates two groups for a while, one way or both.
+func (t *trial) cutFor(these, those []*host) {
+	out, in := true, true
+	if t.oneIn(3) {
+		out = t.oneIn(2)
+		in = !out
+	}
+	t.cut(these, those, out, in)
+	t.during(t.span(), func() { t.cut(these, those, false, false) })
+}
+
+func (w *World) cut(these, those []*host, out, in bool) {
+	w.tracef("between %v and %v, cut out: %v, in: %v", these, those, out, in)
+	for _, a := range these {
+		for _, b := range those {
+			w.setCut(a, b, out)
+			w.setCut(b, a, in)
+		}
+	}
+	w.topologyChanged()
+}
+
+func (t *trial) changeMembers() {
+	h := pick(t.World, t.hosts...)
+	var order membership.Order
+	switch t.rand.IntN(8) {
+	case 0, 1, 2:
+		if len(t.hosts) < 9 {
+			t.addHost().start()
+		}
+		return
+	case 3, 4:
+		t.tracef("%v leaves", h)
+		h.do(func(s *core.Site, now core.Now) { s.Drain(membership.Leave, now) })
+		return
+	case 5:
+		order.Remove = pick(t.World, t.hosts...).disk.ID
+	case 6:
+		order.Algorithm = pick(t.World, "ra", "central")
+	case 7:
+		order.Lease = pick(t.World, time.Second, 3*time.Second)
+		t.longest = max(t.longest, order.Lease)
+	}
+	t.tracef("%v orders %+v", h, order)
+	h.update(func(m *membership.Machine, now clock.Time) { m.SetOrder(&order, now) })
+	t.during(t.config.Lease/4, func() { h.update(func(m *membership.Machine, now clock.Time) { m.SetOrder(nil, now) }) })
+}

@@ -1,0 +1,200 @@
+package sim
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/lock"
+	"github.com/ralock/ralock/membership"
+)
+
+// judge sees everything, and fails the world when a promise is broken.
+type judge struct {
+	world   *World
+	views   map[uint64]*membership.View
+	newest  *membership.View
+	seen    [maxHosts]*membership.View
+	leases  [maxHosts]lease
+	orphans []lease // of agents that crashed
+	tokens  map[string]uint64
+	working []*job
+	open    []*job // claims that some agent has
+	step    int
+
+	grants, losses int
+}
+
+// lease is a run's right to have holders, until a true time.
+type lease struct {
+	id  membership.ID
+	run membership.Run
+	end time.Duration
+}
+
+// record is what the judge notes of a job.
+type record struct {
+	arrivedAt int // a step
+	reached   [maxHosts]reach
+	contested bool // a conflicting claim has existed beside it
+}
+
+// reach is when, and in which view, a waiter's request came to a host.
+type reach struct {
+	step  int
+	epoch uint64
+}
+
+func conflict(a, b *job) bool {
+	x, y := &a.claim.Request, &b.claim.Request
+	return a != b && x.Name == y.Name && (!x.Shared && x.Limit == 0 || !y.Shared && y.Limit == 0)
+}
+
+// stepped checks agreement on views, and that no run with a lease is taken down.
+func (j *judge) stepped(h *host) {
+	w, m := j.world, h.site.Members
+	j.step++
+	if err := m.Err(); err != nil {
+		w.failf("%v stopped: %v", h, err)
+	}
+	mine := lease{id: m.ID(), run: m.Run()}
+	if end := m.LeaseEnd(); end != 0 {
+		mine.end = h.when(end)
+	}
+	changed := j.leases[h.index] != mine
+	j.leases[h.index] = mine
+
+	if v := m.View(); v != j.seen[h.index] {
+		j.seen[h.index] = v
+		j.installed(h, v)
+	}
+	if changed {
+		j.checkLease(mine)
+	}
+}
+
+func (j *judge) installed(h *host, v *membership.View) {
+	if v == nil {
+		return
+	}
+	if first, known := j.views[v.Epoch]; known {
+		if first != v && !reflect.DeepEqual(first, v) {
+			j.world.failf("two views have epoch %d: %+v and %+v", v.Epoch, *first, *v)
+		}
+		return
+	}
+	j.world.tracef("%v installs %+v", h, *v)
+	j.views[v.Epoch] = v
+	if j.newest == nil || v.Epoch > j.newest.Epoch {
+		j.newest = v
+		for _, l := range append(j.leases[:], j.orphans...) {
+			j.checkLease(l)
+		}
+	}
+}
+
+func (j *judge) checkLease(l lease) {
+	v := j.newest
+	if l.end <= j.world.now || v.Recovered {
+		return
+	}
+	if p, ok := v.Find(l.id); !ok || !v.Members[p].Active || v.Members[p].Run != l.run {
+		j.world.failf("member %d has a lease until %v, but its run is not active in epoch %d", l.id, l.end, v.Epoch)
+	}
+}
+
+func (j *judge) agentGone(h *host) {
+	j.orphans, j.leases[h.index] = append(j.orphans, j.leases[h.index]), lease{}
+	j.open = slices.DeleteFunc(j.open, func(other *job) bool { return other.host == h })
+}
+
+func (j *judge) arrived(new *job) {
+	j.open = slices.DeleteFunc(j.open, func(other *job) bool { return other.claim.State == core.Ended })
+	for _, other := range j.open {
+		if conflict(new, other) || new.claim.Request.Limit > 0 && other.claim.Request.Limit > 0 {
+			new.contested, other.contested = true, true
+		}
+	}
+	j.open, new.arrivedAt = append(j.open, new), j.step
+}
+
+func (j *judge) delivered(from, to *host, m *core.Message) {
+	if v := to.site.Members.View(); m.Kind != lock.Request || v == nil || v.Epoch != m.Epoch {
+		return
+	}
+	for _, waiter := range j.open {
+		if c := &waiter.claim; waiter.host == from && c.Request.Name == m.Name && c.Seq() == m.Seq && waiter.reached[to.index].epoch != m.Epoch {
+			waiter.reached[to.index] = reach{j.step, m.Epoch}
+		}
+	}
+}
+
+// told checks an agent's decision.
+func (j *judge) told(subject *job, e core.Event) {
+	w, c, view := j.world, &subject.claim, subject.host.site.Members.View()
+	switch e.Kind {
+	case ipc.Granted:
+		j.grants++
+		if !c.Request.Shared && c.Request.Limit == 0 {
+			if last := j.tokens[c.Request.Name]; c.Token <= last {
+				w.failf("%v got token %d after %d", subject, c.Token, last)
+			} else if uint32(c.Token&lock.MaxCounter) > w.config.MaxCounter {
+				w.failf("%v got a counter past its end", subject)
+			}
+			j.tokens[c.Request.Name] = c.Token
+		}
+		for _, waiter := range j.open {
+			r, reached := waiter.claim.Request, waiter.reached[subject.host.index]
+			if waiter.claim.State == core.Waiting && !r.Try && r.Limit == 0 && conflict(subject, waiter) &&
+				reached.epoch == view.Epoch && reached.step < subject.arrivedAt && waiter.host.site.Members.View().Epoch == view.Epoch {
+				w.failf("%v overtook %v", subject, waiter)
+			}
+		}
+	case ipc.Busy:
+		// A coordinator may not have heard of a release yet, or of a crash.
+		if !subject.contested && w.neverCentral() && len(j.orphans) == 0 {
+			w.failf("%v was busy, though nobody else held or wanted it", subject)
+		}
+	}
+}
+
+func (w *World) neverCentral() bool {
+	for _, v := range w.judge.views {
+		if v.Algorithm == "central" {
+			return false
+		}
+	}
+	return true
+}
+
+func (j *judge) enter(entrant *job) {
+	j.world.tracef("%v enters", entrant)
+	limited, limit := 1, entrant.claim.Request.Limit
+	for _, other := range j.working {
+		if conflict(entrant, other) {
+			j.world.failf("two holders: %v and %v", entrant, other)
+		}
+		if r := other.claim.Request; r.Name == entrant.claim.Request.Name && r.Limit > 0 {
+			limited, limit = limited+1, max(limit, r.Limit)
+		}
+	}
+	if entrant.claim.Request.Limit > 0 && limited > limit {
+		j.world.failf("%v makes %d holders, over the limit of %d", entrant, limited, limit)
+	}
+	j.working = append(j.working, entrant)
+}
+
+func (j *judge) exit(leaver *job) {
+	j.world.tracef("%v exits", leaver)
+	j.working = slices.DeleteFunc(j.working, func(other *job) bool { return other == leaver })
+}
+
+func (j *judge) lost(loser *job, why string) {
+	j.losses++
+	j.world.tracef("%v is lost: %s", loser, why)
+	if j.world.net.spared[loser.host.index] && !loser.broken {
+		j.world.failf("%v was lost (%s), though its host always reached a majority", loser, why)
+	}
+}

@@ -1,0 +1,47 @@
+package sim
+
+import (
+	"bytes"
+	"flag"
+	"os"
+	"testing"
+)
+
+var (
+	firstSeed = flag.Uint64("first", 1, "the first seed")
+	seedCount = flag.Uint64("seeds", 5000, "how many seeds to run")
+	trace     = flag.Bool("story", false, "print what happens")
+)
+
+func TestRandomRuns(t *testing.T) {
+	var total Result
+	failures := 0
+	for seed := *firstSeed; seed < *firstSeed+*seedCount && failures < 10; seed++ {
+		var r Result
+		if *trace {
+			r = Run(seed, os.Stdout)
+		} else {
+			r = Run(seed, nil)
+		}
+		if r.Err != nil {
+			failures++
+			t.Errorf("%v\n\treplay: go test ./internal/sim -run RandomRuns -first %d -seeds 1 -story", r.Err, seed)
+		}
+		total.Grants, total.Losses, total.Views = total.Grants+r.Grants, total.Losses+r.Losses, total.Views+r.Views
+	}
+	t.Logf("%d seeds: %d grants, %d locks lost, %d views", *seedCount, total.Grants, total.Losses, total.Views)
+	if *seedCount >= 100 && (total.Grants == 0 || total.Losses == 0) {
+		t.Error("the runs are too tame to prove anything")
+	}
+}
+
+func TestASeedReplaysExactly(t *testing.T) {
+	for seed := range uint64(50) {
+		var first, second bytes.Buffer
+		Run(seed, &first)
+		Run(seed, &second)
+		if first.Len() == 0 || !bytes.Equal(first.Bytes(), second.Bytes()) {
+			t.Fatalf("seed %d ran two ways", seed)
+		}
+	}
+}
