@@ -1,0 +1,133 @@
+package main
+
+import (
+	"encoding/xml"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ralock/ralock/internal/workload"
+)
+
+func TestFillReplacesOnlyItsRegions(t *testing.T) {
+	r := newReport(io.Discard)
+	r.add("a", "new")
+	const other = "\n<!-- bench:b -->\nkept\n<!-- /bench -->\n"
+	got, err := r.fill("top\n<!-- bench:a -->\nold\n<!-- /bench -->" + other)
+	if want := "top\n<!-- bench:a -->\nnew\n\n<!-- /bench -->" + other; got != want || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if _, err := r.fill("<!-- bench:a -->\nprose" + other); err == nil {
+		t.Error("a region with no end swallowed the next one")
+	}
+}
+
+func TestTargetsUseTheBestPeerThatQualifies(t *testing.T) {
+	s := scores{results: map[string]map[*system]workload.Result{
+		"contended": {
+			viaAgent:  {Rate: 2900, P99: 2 * time.Millisecond, Skew: 0.11},
+			zooKeeper: {Rate: 500, P99: 4 * time.Millisecond},
+			redlock:   {Rate: 1000, P99: time.Millisecond}, // does not serve in turn
+			postgres:  {Rate: 9000, P99: time.Millisecond}, // not fault tolerant
+		},
+		"handoff": {embedded: {Gap: 100}, redlock: {Gap: 400}, etcd: {}},
+	}}
+	got := strings.Join(strings.Fields(s.targets()), " ")
+	for _, want := range []string{
+		"| contended: rate | client | 2.9x better than Redlock | 3x | **missed** |",
+		"| contended: p99 | client | 2.0x better than ZooKeeper | 1x | met |",
+		"| contended: off share | client | 11.0% | at most 10% | **missed** |",
+		"| handoff: gap | embedded | 4.0x better than Redlock | 4x | met |",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in\n%s", want, s.targets())
+		}
+	}
+	if chart := s.chart(); xml.Unmarshal(chart, new(struct{})) != nil || strings.Count(string(chart), "<circle") != 7 {
+		t.Errorf("bad chart:\n%s", chart)
+	}
+}
+
+func TestProxyDelaysBothWays(t *testing.T) {
+	const oneWay = 5 * time.Millisecond
+	err := withLab(t.Context(), options{}, func(l *lab) error {
+		if trip, err := roundTrip(l, oneWay); err != nil || trip < 2*oneWay {
+			t.Errorf("TCP: %v, %v", trip, err)
+		}
+		front, back := l.address(), l.address()
+		server, err := net.ListenPacket("udp", back)
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+		go func() {
+			packet := make([]byte, 16)
+			if n, sender, err := server.ReadFrom(packet); err == nil {
+				_, _ = server.WriteTo(packet[:n], sender)
+			}
+		}()
+		if err := startProxy(l.ctx, front, back, oneWay); err != nil {
+			return err
+		}
+		conn, err := net.Dial("udp", front)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		began, echo := time.Now(), make([]byte, 4)
+		_ = conn.SetDeadline(began.Add(workload.Patience))
+		_, _ = conn.Write([]byte("ping"))
+		if _, err := conn.Read(echo); err != nil || string(echo) != "ping" || time.Since(began) < 2*oneWay {
+			t.Errorf("UDP: %q after %v, %v", echo, time.Since(began), err)
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// TestMain lets the test binary be a worker.
+func TestMain(m *testing.M) {
+	if os.Getenv(workerVariable) != "" {
+		main()
+		return
+	}
+	m.Run()
+}
+
+func TestEmbeddedNodesHandOffAcrossProcesses(t *testing.T) {
+	err := withLab(t.Context(), options{}, func(l *lab) error {
+		c, err := hire(l, embedded)
+		if err != nil {
+			return err
+		}
+		for range 100 {
+			if r, _, err := c.run(workload.Handoff.Plan(prefix, 100*time.Millisecond)); err != nil || r.Gap > 0 {
+				return err
+			}
+		}
+		t.Error("no worker saw another's release")
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAMissingPeerIsSkippedAndNamed(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	err := withLab(t.Context(), options{systems: []string{"etcd", "redlock"}}, func(l *lab) error {
+		crews, lineUp, err := hireAll(l)
+		if len(crews) > 0 || !strings.Contains(lineUp, "skipped: etcd, Redlock.") {
+			t.Errorf("%d crews, and %q", len(crews), lineUp)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,167 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ralock/ralock/internal/workload"
+)
+
+// Two comparisons that are not workloads.
+const (
+	commandTest = "run"   // wrap `true` in the system's own command
+	crashTest   = "crash" // kill a server that does not lead
+)
+
+func comparisons() []string { return append(workload.Names(), commandTest, crashTest) }
+
+// scores are the figures of a comparison. What was not run has no entry.
+type scores struct {
+	results     map[string]map[*system]workload.Result // by workload
+	allocations map[*system]float64                    // a lock, in repeat
+	commands    map[*system]time.Duration
+	stalls      map[*system]time.Duration
+}
+
+func compare(l *lab, r *report) error {
+	if l.profiles != "" {
+		if err := os.MkdirAll(l.profiles, 0o755); err != nil {
+			return err
+		}
+	}
+	crews, lineUp, err := hireAll(l)
+	if err != nil {
+		return err
+	}
+	s := scores{
+		results:     map[string]map[*system]workload.Result{},
+		allocations: map[*system]float64{},
+		commands:    map[*system]time.Duration{},
+		stalls:      map[*system]time.Duration{},
+	}
+	err = s.runWorkloads(l, crews)
+	if err == nil && slices.Contains(l.workloads, commandTest) {
+		err = s.runCommands(l, crews)
+	}
+	if err == nil && slices.Contains(l.workloads, crashTest) {
+		err = s.runCrashes(crews)
+	}
+	if err != nil {
+		return err
+	}
+	r.add("line-up", lineUp)
+	r.add("details", s.details())
+	r.add("crash", s.crashTable())
+	r.add("summary", s.summary())
+	r.add("targets", s.targets())
+	r.chart = s.chart()
+	return nil
+}
+
+// hireAll starts and warms up the chosen systems, and says which those are.
+func hireAll(l *lab) (crews []*crew, lineUp string, err error) {
+	var running, skipped []string
+	for _, s := range systems {
+		if !slices.Contains(l.systems, s.key) {
+			continue
+		}
+		log.Printf("starting %s", s.title)
+		c, err := hire(l, s)
+		if !s.ours && errors.Is(err, exec.ErrNotFound) {
+			log.Printf("skipping %s: %v", s.title, strings.TrimSpace(err.Error()))
+			skipped = append(skipped, s.title)
+			continue
+		} else if err != nil {
+			return nil, "", fmt.Errorf("starting %s: %w", s.title, err)
+		}
+		for _, w := range []workload.Workload{workload.Spread, workload.Crowded} {
+			if _, _, err := c.run(w.Plan(prefix, l.duration*time.Duration(1+2*s.warmUp)/4)); err != nil {
+				return nil, "", err
+			}
+		}
+		if crews = append(crews, c); !s.ours {
+			running = append(running, s.title+" "+c.version)
+		}
+	}
+	lineUp = fmt.Sprintf("Median of %d runs of %v.", l.rounds, l.duration)
+	if len(running) > 0 {
+		lineUp += " Peers: " + strings.Join(running, ", ") + "."
+	}
+	if len(skipped) > 0 {
+		lineUp += " Not installed, so skipped: " + strings.Join(skipped, ", ") + "."
+	}
+	return crews, lineUp, nil
+}
+
+// runWorkloads interleaves the systems, so that a slow minute falls on all alike.
+func (s scores) runWorkloads(l *lab, crews []*crew) error {
+	type cell struct {
+		workload string
+		system   *system
+	}
+	rounds := map[cell][]workload.Result{}
+	for round := range l.rounds {
+		for _, w := range workload.Standard {
+			if !slices.Contains(l.workloads, w.Name) {
+				continue
+			}
+			log.Printf("round %d of %d: %s", round+1, l.rounds, w.Name)
+			s.results[w.Name] = map[*system]workload.Result{}
+			for _, c := range crews {
+				result, allocations, err := c.run(w.Plan(prefix, l.duration))
+				if err != nil {
+					return err
+				}
+				at := cell{w.Name, c.system}
+				rounds[at] = append(rounds[at], result)
+				s.results[w.Name][c.system] = workload.Combine(rounds[at])
+				if w == workload.Repeat {
+					s.allocations[c.system] = float64(allocations) / float64(result.Entries)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// runCommands goes round the servers, so that ralock cannot use a kept permission.
+func (s scores) runCommands(l *lab, crews []*crew) error {
+	log.Print("timing commands")
+	times := map[*system][]time.Duration{}
+	for i := range 30 * l.rounds {
+		for _, c := range crews {
+			if c.wrap == nil {
+				continue
+			}
+			took, err := timeCommand(c.wrap(c.addresses[i%hosts]))
+			if err != nil {
+				return err
+			}
+			times[c.system] = append(times[c.system], took)
+			s.commands[c.system] = workload.Median(times[c.system])
+		}
+	}
+	return nil
+}
+
+func (s scores) runCrashes(crews []*crew) error {
+	log.Print("crashing servers")
+	for _, c := range crews {
+		if len(c.servers) < hosts {
+			continue
+		}
+		c.servers[hosts-1].stop(os.Kill)
+		result, _, err := c.run(workload.Plan{Workload: workload.Fresh, Prefix: prefix, Start: time.Now(), Duration: time.Second / 2})
+		if err != nil {
+			return err
+		}
+		s.stalls[c.system] = result.Longest
+	}
+	return nil
+}

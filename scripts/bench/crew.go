@@ -1,0 +1,99 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/ralock/ralock/internal/workload"
+)
+
+// prefix starts every lock name. It suits ZooKeeper, to which a slash means something.
+const prefix = "bench-"
+
+// crew is a running system and its workers. Every system gets the same: three
+// processes that play the clients, and share a board.
+type crew struct {
+	*system
+	*deployment
+	profiles string
+	board    *workload.Board
+	workers  []*worker
+}
+
+type worker struct {
+	*process
+	orders  *json.Encoder
+	pipe    *os.File
+	replies *json.Decoder
+}
+
+func hire(l *lab, s *system) (c *crew, err error) {
+	c = &crew{system: s, profiles: l.profiles}
+	if c.deployment, err = s.start(l); err != nil {
+		return nil, err
+	}
+	spec := workerSpec{System: s.key, Site: site{Addresses: c.addresses, Dir: c.dir}, Board: filepath.Join(l.memory, s.key+".board")}
+	if c.board, err = mapBoard(spec.Board); err != nil {
+		return nil, err
+	}
+	for spec.Site.Host = range hosts {
+		w, err := startWorker(l, spec)
+		if err != nil {
+			return nil, err
+		}
+		c.workers = append(c.workers, w)
+	}
+	return c, inParallel(hosts, func(i int) error {
+		_, err := c.workers[i].receive(time.Now().Add(workload.Patience))
+		return err
+	})
+}
+
+func startWorker(l *lab, spec workerSpec) (*worker, error) {
+	self, err1 := os.Executable()
+	text, err2 := json.Marshal(spec)
+	cmd := l.command(self)
+	orders, err3 := cmd.StdinPipe()
+	replies, theirs, err4 := os.Pipe()
+	if err := cmp.Or(err1, err2, err3, err4); err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	cmd.Env, cmd.Stdout = append(cmd.Env, workerVariable+"="+string(text)), theirs
+	p, err := l.start(cmd)
+	return &worker{process: p, orders: json.NewEncoder(orders), pipe: replies, replies: json.NewDecoder(replies)}, err
+}
+
+func (w *worker) receive(deadline time.Time) (r reply, err error) {
+	if err := cmp.Or(w.pipe.SetReadDeadline(deadline), w.replies.Decode(&r)); err != nil {
+		return r, w.explain(fmt.Errorf("a worker did not answer: %w", err))
+	}
+	return r, nil
+}
+
+// run plays one plan. It also returns the allocations of the first worker.
+func (c *crew) run(plan workload.Plan) (r workload.Result, allocations uint64, err error) {
+	var replies [hosts]reply
+	err = inParallel(hosts, func(i int) (err error) {
+		o := order{Plan: plan}
+		if c.profiles != "" {
+			o.Profile = filepath.Join(c.profiles, fmt.Sprintf("%s-%s-%d.prof", c.key, plan.Name, i))
+		}
+		_ = c.workers[i].orders.Encode(o) // receive explains a dead worker
+		replies[i], err = c.workers[i].receive(plan.Start.Add(plan.Duration + workload.Patience))
+		return err
+	})
+	if err != nil {
+		return r, 0, fmt.Errorf("%s, %s: %w", c.title, plan.Name, err)
+	}
+	r = c.board.Result(plan)
+	*c.board = workload.Board{}
+	if c.ours {
+		err = checkExclusion(c.title, plan.Workload, r)
+	}
+	return r, replies[0].Allocations, err
+}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"regexp"
+
+	"github.com/ralock/ralock/internal/workload"
+)
+
+// hosts is the number of servers in a fault-tolerant system, and of workers in any.
+const hosts = 3
+
+// system is a lock service in the comparison.
+type system struct {
+	key, title string
+	ours       bool
+	tolerant   bool // survives the loss of a server
+	inTurn     bool // serves waiters in order
+	warmUp     int  // extra runs before the first that counts
+	// start returns an error that is [exec.ErrNotFound] if the system is not installed.
+	start func(*lab) (*deployment, error)
+	// connect runs in a worker, and returns n clients.
+	connect func(ctx context.Context, s site, n int) ([]workload.Client, error)
+}
+
+var systems = []*system{viaAgent, embedded, etcd, zooKeeper, redlock, oneRedis, postgres}
+
+func systemKeys() (keys []string) {
+	for _, s := range systems {
+		keys = append(keys, s.key)
+	}
+	return keys
+}
+
+// deployment is a system that is running. A leader comes first, so that a lone
+// client talks to it and the crash of the last server spares it.
+type deployment struct {
+	version   string
+	addresses []string
+	dir       string // for the data of embedded nodes
+	servers   []*process
+	// wrap, if set, returns the command that runs `true` under a lock.
+	wrap func(address string) *exec.Cmd
+}
+
+func (d *deployment) putFirst(i int) {
+	d.addresses[0], d.addresses[i] = d.addresses[i], d.addresses[0]
+	d.servers[0], d.servers[i] = d.servers[i], d.servers[0]
+}
+
+func (d *deployment) launch(l *lab, cmd *exec.Cmd) error {
+	p, err := l.start(cmd)
+	d.servers = append(d.servers, p)
+	return err
+}
+
+// site is where a worker stands in a deployment.
+type site struct {
+	Host      int
+	Addresses []string
+	Dir       string
+}
+
+// nearest returns the address of the worker's own server.
+func (s site) nearest() string { return s.Addresses[s.Host%len(s.Addresses)] }
+
+// oneEach gives each client a connection of its own, as separate programs would have.
+func oneEach(dial func(context.Context, site) (workload.Client, error)) func(context.Context, site, int) ([]workload.Client, error) {
+	return func(ctx context.Context, s site, n int) ([]workload.Client, error) {
+		clients := make([]workload.Client, n)
+		return clients, inParallel(n, func(i int) (err error) {
+			clients[i], err = dial(ctx, s)
+			return err
+		})
+	}
+}
+
+var versionPattern = regexp.MustCompile(`\d+\.\d+(\.\d+)?`)
+
+// version asks a program for its version, and so finds out whether it is installed.
+func (l *lab) version(program string) (string, error) {
+	text, err := output(l.command(program, "--version"))
+	return versionPattern.FindString(text), err
+}
+
+func notInstalled(what string) error { return fmt.Errorf("%s: %w", what, exec.ErrNotFound) }
