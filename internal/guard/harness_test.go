@@ -1,0 +1,195 @@
+package guard_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ralock/ralock/internal/cli"
+)
+
+// TestMain puts the test binary on $PATH as ralock, so that the tests can type
+// what users type, and kill any process involved.
+func TestMain(m *testing.M) {
+	if filepath.Base(os.Args[0]) == "ralock" {
+		os.Exit(cli.Main(os.Args))
+	}
+	bin, err := os.MkdirTemp("", "guard")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(bin)
+	self, _ := os.Executable()
+	if err := os.Symlink(self, filepath.Join(bin, "ralock")); err != nil {
+		panic(err)
+	}
+	os.Setenv("PATH", bin+":"+os.Getenv("PATH"))
+	os.Setenv("SHELL", "/bin/sh")
+	os.Setenv("GORACE", "atexit_sleep_ms=0")
+	m.Run()
+}
+
+const patience = 30 * time.Second
+
+func eventually(t *testing.T, what string, ok func() bool) {
+	t.Helper()
+	for began := time.Now(); !ok(); time.Sleep(10 * time.Millisecond) {
+		if time.Since(began) > patience {
+			t.Fatalf("timed out waiting until %s", what)
+		}
+	}
+}
+
+// site is a cluster of real agents, a1 and so on, and a directory to work in.
+// Commands use a1 unless they name another socket.
+type site struct {
+	*testing.T
+	dir    string
+	agents []*job
+}
+
+func newSite(t *testing.T, agents int) *site {
+	t.Parallel()
+	dir, err := os.MkdirTemp("", "guard") // t.TempDir is too long for a socket
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	s := &site{T: t, dir: dir}
+	s.found("a1")
+	for i := 2; i <= agents; i++ {
+		s.agent(fmt.Sprint("a", i), `--key-file a1/cluster.key --join "$(ralock members --json | grep -o '127.0.0.1:[0-9]*' | head -1)"`)
+	}
+	return s
+}
+
+func (s *site) found(name string) {
+	s.expect(0, "", fmt.Sprintf("ralock init --data-dir %[1]s --name %[1]s --lease 3s", name))
+	s.agent(name, "")
+}
+
+func (s *site) agent(name, flags string) {
+	s.agents = append(s.agents, s.start(fmt.Sprintf("exec ralock agent --data-dir %[1]s --name %[1]s --socket $PWD/%[1]s.sock --bind 127.0.0.1:0 %s", name, flags)))
+	s.until("ralock status --socket " + name + ".sock")
+}
+
+// job is a shell script, in a process group of its own.
+type job struct {
+	*exec.Cmd
+	site *site
+	log  string
+	done chan struct{}
+}
+
+func (s *site) command(script string) *exec.Cmd {
+	cmd := exec.Command("/bin/sh", "-c", script)
+	cmd.Dir = s.dir
+	cmd.Env = append(cmd.Environ(), "RALOCK_SOCKET="+filepath.Join(s.dir, "a1.sock"))
+	return cmd
+}
+
+func (s *site) start(script string) *job {
+	s.Helper()
+	log, err := os.CreateTemp(s.dir, "log")
+	if err != nil {
+		s.Fatal(err)
+	}
+	defer log.Close()
+	j := &job{Cmd: s.command(script), site: s, log: log.Name(), done: make(chan struct{})}
+	j.Stdout, j.Stderr, j.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
+	if err := j.Start(); err != nil {
+		s.Fatal(err)
+	}
+	go func() { _ = j.Wait(); close(j.done) }()
+	s.Cleanup(func() {
+		select {
+		case <-j.done:
+		default:
+			j.signalGroup(syscall.SIGKILL)
+			<-j.done
+		}
+	})
+	return j
+}
+
+func (j *job) signal(sig syscall.Signal)      { _ = j.Process.Signal(sig) }
+func (j *job) signalGroup(sig syscall.Signal) { _ = syscall.Kill(-j.Process.Pid, sig) }
+
+func (j *job) output() string {
+	text, _ := os.ReadFile(j.log)
+	return string(text)
+}
+
+func (j *job) await(text string) {
+	j.site.Helper()
+	eventually(j.site.T, "the job prints "+text, func() bool { return strings.Contains(j.output(), text) })
+}
+
+// expect waits for the job's end, and checks its status and output.
+func (j *job) expect(status int, text string) {
+	j.site.Helper()
+	select {
+	case <-j.done:
+	case <-time.After(patience):
+		j.site.Fatalf("%s\nis still running, having printed %q", j.Args[2], j.output())
+	}
+	if got := j.ProcessState.ExitCode(); got != status || !strings.Contains(j.output(), text) {
+		j.site.Fatalf("%s\nended with %v and %q; want %d and %q", j.Args[2], j.ProcessState, j.output(), status, text)
+	}
+}
+
+func (s *site) expect(status int, text, script string) {
+	s.Helper()
+	s.start(script).expect(status, text)
+}
+
+func (s *site) until(script string) {
+	s.Helper()
+	eventually(s.T, script, func() bool { return s.command(script).Run() == nil })
+}
+
+func (s *site) write(name, text string) {
+	s.Helper()
+	// A shell writes it: a fork elsewhere in this process could keep it open, and so unfit to run.
+	cmd := s.command("cat > " + name + " && chmod +x " + name)
+	cmd.Stdin = strings.NewReader(text)
+	if err := cmd.Run(); err != nil {
+		s.Fatal(err)
+	}
+}
+
+// pid waits for a file to hold a process id.
+func (s *site) pid(name string) (pid int) {
+	s.Helper()
+	eventually(s.T, name+" is written", func() bool {
+		text, _ := os.ReadFile(filepath.Join(s.dir, name))
+		pid, _ = strconv.Atoi(strings.TrimSpace(string(text)))
+		return pid > 0
+	})
+	return pid
+}
+
+// untilGo is a script's way to wait for the test, or for the end of its directory.
+const untilGo = `while [ -d a1 ] && [ ! -e go ]; do sleep 0.05; done`
+
+// hold starts a run that lasts until the file "go" exists.
+func (s *site) hold(arguments string) *job {
+	s.Helper()
+	j := s.start("exec ralock run " + arguments + " -c 'echo holding; " + untilGo + "'")
+	j.await("holding")
+	return j
+}
+
+// waiter starts a run, and returns once it is in line for the lock x.
+func (s *site) waiter(arguments string) *job {
+	s.Helper()
+	j := s.start("exec ralock run " + arguments)
+	s.until(fmt.Sprintf(`ralock locks x --json | grep -Eq '"pid": ?%d,'`, j.Process.Pid))
+	return j
+}
