@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ralock/ralock/client"
+)
+
+// typed runs a command line in this process, with nothing on its input.
+func typed(words ...string) (code int, stdout, stderr string) {
+	var out, errOut strings.Builder
+	code = execute(append([]string{"ralock"}, words...), strings.NewReader(""), &out, &errOut)
+	return code, out.String(), errOut.String()
+}
+
+func TestMistakesAreExplainedOnStderr(t *testing.T) {
+	t.Setenv("RALOCK_SOCKET", "/nonexistent/ralock.sock")
+	for _, test := range []struct {
+		line string
+		code int
+		want string
+	}{
+		{"", exitUsage, "COMMANDS"},
+		{"membrs", exitUsage, `no command "membrs"`},
+		{"help membrs", exitUsage, "membrs"},
+		{"--nope", exitUsage, "see `ralock --help`"},
+		{"members --nope", exitUsage, "see `ralock members --help`"},
+		{"members extra", exitUsage, `unexpected argument "extra"`},
+		{"locks a --socket", exitUsage, "needs an argument"},
+		{"locks a\x1b", exitUsage, `"a\x1b" has a control character`},
+		{"break", exitUsage, "NAME is missing"},
+		{"leave --timeout soon", exitUsage, "not a length of time"},
+		{"reconfigure", exitUsage, "nothing to change"},
+		{"reconfigure --lease 0", exitUsage, "lease"},
+		{"completion csh", exitUsage, "bash, zsh or fish"},
+		{"status", exitUnavailable, "start one with `ralock agent`"},
+		{"break help", exitUnavailable, "no agent"},
+		{"locks a --socket /nonexistent/b", exitUnavailable, "at /nonexistent/b;"},
+	} {
+		code, stdout, stderr := typed(strings.Fields(test.line)...)
+		if code != test.code || stdout != "" || !strings.Contains(stderr, test.want) {
+			t.Errorf("ralock %s: got %d, %q, %q; want %d and %q", test.line, code, stdout, stderr, test.code, test.want)
+		}
+	}
+}
+
+func TestEveryCommandHasHelp(t *testing.T) {
+	for _, command := range commands() {
+		for _, line := range [][]string{{command.Name, "--help"}, {"help", command.Name}} {
+			if code, stdout, _ := typed(line...); code != 0 || !strings.Contains(stdout, command.Usage) {
+				t.Errorf("ralock %v: got %d, %q", line, code, stdout)
+			}
+		}
+	}
+}
+
+func TestFlagsFirst(t *testing.T) {
+	for line, want := range map[string]string{
+		"ralock locks a --json --socket s": "ralock locks --json --socket s -- a",
+		"ralock locks --socket=s -- --odd": "ralock locks --socket=s -- --odd",
+		"ralock locks --socket -- -":       "ralock locks --socket -- -- -",
+	} {
+		if got := flagsFirst(newApp(), strings.Fields(line)); !slices.Equal(got, strings.Fields(want)) {
+			t.Errorf("%s: got %q", line, got)
+		}
+	}
+}
+
+func TestLockTableCannotDriveTheTerminal(t *testing.T) {
+	var out strings.Builder
+	err := printTable(&out, lockRows([]client.LockInfo{{
+		Name:    "db\u202e",
+		Holders: []client.Claim{{Host: "a", PID: 7, Command: "x\x1b[2J\n", Mode: "exclusive", Age: 61.26, Token: 9}},
+		Waiters: []client.Claim{{Host: "b", PID: 8, User: "ann", Command: "y", Mode: "limit", Limit: 2, Age: 1.26, WaitsFor: []string{"a"}}},
+	}}))
+	want := `LOCK        STATE    MODE       HOST  PID  USER  COMMAND       AGE   TOKEN  WAITS FOR
+"db\u202e"  held     exclusive  a     7    -     "x\x1b[2J\n"  1m1s  9      -
+"db\u202e"  waiting  limit=2    b     8    ann   y             1.3s  -      a
+`
+	if err != nil || out.String() != want {
+		t.Errorf("got %v and\n%s", err, &out)
+	}
+}
+
+func TestBashCompletion(t *testing.T) {
+	_, script, _ := typed("completion", "bash")
+	for line, want := range map[string]string{"mem": "members", "status --can": "--can-stop", "locks a -- --js": ""} {
+		out, err := exec.Command("bash", "-c", script+`COMP_WORDS=(ralock `+line+`); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _ralock; echo "${COMPREPLY[*]}"`).CombinedOutput()
+		if err != nil || strings.TrimSpace(string(out)) != want {
+			t.Errorf("%s: got %q, %v; want %q", line, out, err, want)
+		}
+	}
+}
+
+func TestReferenceHasEveryCommandAndFlag(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join("..", "..", "docs", "reference.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, command := range commands() {
+		for _, word := range append(longFlags(command), command.Name) {
+			if word != "--help" && !strings.Contains(string(page), "`"+word) {
+				t.Errorf("docs/reference.md lacks %s, of ralock %s", word, command.Name)
+			}
+		}
+	}
+}
