@@ -90,6 +90,10 @@ func (m *Machine) acknowledge(p lock.Peer, run Run, now clock.Time) bool {
 	if !m.isMember || !v.Members[p].Active || v.Members[p].Run != run || m.state.Vote.Withdrawn.Has(p) {
 		return false
 	}
+	// After a crash, the promise is kept for as long as the stored view says.
+	if m.stored == nil || m.stored.LongestLease() < v.Lease {
+		return false
+	}
 	m.peers[p].protected = max(m.peers[p].protected, now.Add(outlast(v.Lease)))
 	return true
 }

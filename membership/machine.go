@@ -50,7 +50,7 @@ type Machine struct {
 
 	// Votes wait in unsent until the state that they depend on is on disk.
 	changes, saving, saved uint64
-	savingEpoch, stored    uint64
+	savingView, stored     *View // nil before the first
 	unsent                 []heldVote
 
 	proposer
@@ -72,7 +72,7 @@ type peer struct {
 func New(state State, addr string, nonce uint32, now clock.Time) *Machine {
 	m := &Machine{state: state, addr: addr, run: Run{Start: state.Starts, Nonce: nonce, N: 1}, wake: now}
 	if state.View != nil {
-		m.stored = state.View.Epoch
+		m.stored = state.View
 		m.state.View = nil
 		m.adopt(state.View, now)
 		if m.state.Vote = state.Vote; state.Vote.binds() {
@@ -191,7 +191,7 @@ func (m *Machine) Unsaved() (State, bool) {
 	if m.saved == m.changes {
 		return State{}, false
 	}
-	m.saving, m.savingEpoch = m.changes, m.epoch()
+	m.saving, m.savingView = m.changes, m.state.View
 	return m.state, true
 }
 
@@ -201,8 +201,8 @@ func (m *Machine) Dirty() bool { return m.saved != m.changes }
 // Saved says that the state from the last Unsaved is on disk.
 func (m *Machine) Saved(now clock.Time) {
 	m.checkRun(now)
-	if m.saved = m.saving; m.stored != m.savingEpoch {
-		m.stored = m.savingEpoch
+	if m.saved = m.saving; m.stored != m.savingView {
+		m.stored = m.savingView
 		if !m.isMember {
 			m.nextBeat = now // a joiner can now be admitted
 		}
@@ -271,7 +271,7 @@ func (m *Machine) adopt(v *View, now clock.Time) {
 	}
 	for p := range m.active.All() {
 		if unsure || !old.hasActive(&v.Members[p]) {
-			m.peers[p].protected = max(m.peers[p].protected, now.Add(outlast(max(v.Lease, v.Former))))
+			m.peers[p].protected = max(m.peers[p].protected, now.Add(outlast(v.LongestLease())))
 		}
 	}
 
@@ -310,19 +310,14 @@ func (m *Machine) noteSettled(now clock.Time) {
 		return
 	}
 	if m.isMember {
-		m.peers[m.self].stored = m.stored
+		m.peers[m.self].stored = m.stored.epoch()
 	}
 	if m.count(func(p *peer) bool { return p.stored >= m.epoch() }) >= m.state.View.Majority() {
 		m.settledAt = now
 	}
 }
 
-func (m *Machine) epoch() uint64 {
-	if m.state.View == nil {
-		return 0
-	}
-	return m.state.View.Epoch
-}
+func (m *Machine) epoch() uint64 { return m.state.View.epoch() }
 
 func (m *Machine) member() *Member { return &m.state.View.Members[m.self] }
 
@@ -348,7 +343,7 @@ func (m *Machine) count(test func(*peer) bool) (n int) {
 }
 
 func (m *Machine) send(to ID, msg Message) {
-	msg.Epoch, msg.Stored = m.epoch(), m.stored
+	msg.Epoch, msg.Stored = m.epoch(), m.stored.epoch()
 	m.Sends = append(m.Sends, Envelope{to, msg})
 }
 

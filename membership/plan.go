@@ -27,7 +27,7 @@ func (m *Machine) plan(evicted lock.Set, now clock.Time) (next *View, wanted boo
 	v := m.state.View
 	next = v.successor()
 	// Leases from before a recovery were given by members that are gone.
-	next.Recovered = v.Recovered && now.Sub(m.installedAt) < outlast(max(v.Lease, v.Former))
+	next.Recovered = v.Recovered && now.Sub(m.installedAt) < outlast(v.LongestLease())
 
 	allHeard := true
 	for i := range next.Members {
@@ -43,6 +43,7 @@ func (m *Machine) plan(evicted lock.Set, now clock.Time) (next *View, wanted boo
 		if !member.Active && !next.Recovered && r.Wish == Serve && r.Quorate && r.Run.After(member.Run) {
 			member.Active, member.Run, member.Addr = true, r.Run, r.Addr
 		}
+		allHeard = allHeard && (!member.Active || member.Run == r.Run)
 	}
 
 	// Majorities of two views overlap only if they differ by one member at most.

@@ -91,6 +91,17 @@ func (v *View) Named(name string) *Member {
 	return nil
 }
 
+// LongestLease returns the length of the longest lease that may be running.
+func (v *View) LongestLease() time.Duration { return max(v.Lease, v.Former) }
+
+// epoch is 0 for no view.
+func (v *View) epoch() uint64 {
+	if v == nil {
+		return 0
+	}
+	return v.Epoch
+}
+
 // Majority returns how many members make one.
 func (v *View) Majority() int { return len(v.Members)/2 + 1 }
 

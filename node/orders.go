@@ -138,7 +138,7 @@ func (n *Node) recover() (err error) {
 		} else if n.quorateLocked() {
 			err = errors.New("this node reaches a majority, so there is nothing to recover; `ralock force-leave` removes a member that is down")
 		} else {
-			lease = max(n.view.Lease, n.view.Former)
+			lease = n.view.LongestLease()
 			n.site.Update(now, func(m *membership.Machine, t clock.Time) { err = m.Recover(uint16(rand.Uint32()), t) })
 		}
 	})

@@ -51,7 +51,7 @@ func (m *machine) ask(e *entry, head *lock.Waiter, peers lock.Set) {
 	}
 	for p := range peers.Minus(e.asked).All() {
 		e.asked.Add(p)
-		m.out.Send(p, lock.Message{Kind: lock.Request, Name: e.name, Seq: q.seq, Mode: head.Mode, Try: q.try})
+		m.out.Send(p, lock.Message{Kind: lock.Request, Name: e.name, Seq: q.seq, Mode: head.Mode, Try: q.try, Stays: q.try && !head.Try})
 	}
 }
 

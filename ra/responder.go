@@ -8,15 +8,16 @@ import (
 
 // request is a peer's REQUEST.
 type request struct {
-	seq  uint64
-	from lock.Peer
-	mode lock.Mode
-	try  bool
+	seq   uint64
+	from  lock.Peer
+	mode  lock.Mode
+	try   bool
+	stays bool
 }
 
 func (m *machine) onRequest(from lock.Peer, msg *lock.Message) {
 	m.highest = max(m.highest, msg.Seq)
-	r := request{seq: msg.Seq, from: from, mode: msg.Mode, try: msg.Try}
+	r := request{seq: msg.Seq, from: from, mode: msg.Mode, try: msg.Try, stays: msg.Stays}
 	e := m.names.find(msg.Name)
 	if e == nil {
 		m.reply(msg.Name, r)
@@ -35,19 +36,27 @@ func (m *machine) onRequest(from lock.Peer, msg *lock.Message) {
 
 // reviewDeferred answers each deferred request that no longer has to wait.
 func (m *machine) reviewDeferred(e *entry) {
-	e.deferred = slices.DeleteFunc(e.deferred, func(r request) bool { return m.answer(e, r) })
+	kept := e.deferred[:0]
+	for _, r := range e.deferred {
+		if !m.answer(e, &r) {
+			kept = append(kept, r)
+		}
+	}
+	e.deferred = kept
 }
 
 // answer sends REPLY or BUSY, or reports false to defer r.
-func (m *machine) answer(e *entry, r request) bool {
+func (m *machine) answer(e *entry, r *request) bool {
 	held := e.queue.HeldAgainst(r.mode)
 	switch {
-	case held || m.goesFirst(e.queue.FirstPatient(r.mode), r):
-		if r.try {
-			m.out.Send(r.from, lock.Message{Kind: lock.Busy, Name: e.name, Seq: r.seq, Held: held})
+	case held || m.goesFirst(e.queue.FirstPatient(r.mode), *r):
+		if !r.try {
+			return false
 		}
-		return r.try
-	case m.goesFirst(e.queue.FirstTry(r.mode), r):
+		m.out.Send(r.from, lock.Message{Kind: lock.Busy, Name: e.name, Seq: r.seq, Held: held})
+		r.try = false
+		return !r.stays
+	case m.goesFirst(e.queue.FirstTry(r.mode), *r):
 		return false // even a try waits: if ours fails, the lock may be free
 	}
 	// Replying hands the permission over. A reader leaves us the right to read.
@@ -55,7 +64,7 @@ func (m *machine) answer(e *entry, r request) bool {
 	if r.mode == lock.Exclusive {
 		e.forget(r.from)
 	}
-	m.reply(e.name, r)
+	m.reply(e.name, *r)
 	return true
 }
 

@@ -59,6 +59,7 @@ type Message struct {
 	Kind    Kind
 	Mode    Mode
 	Try     bool
+	Stays   bool   // Request: it keeps its place after a BUSY, which is for a try behind it
 	Held    bool   // Busy: a holder is in the way, not just a waiter
 	Counter uint32 // in an answer, the sender's fencing counter; to a coordinator, a serial number
 	Seq     uint64 // the request that this is, or answers

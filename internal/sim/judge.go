@@ -85,7 +85,10 @@ func (j *judge) installed(h *host, v *membership.View) {
 		}
 		return
 	}
-	j.world.tracef("%v installs %+v", h, *v)
+	if j.world.config.Trace != nil {
+		j.world.tracef("%v installs epoch %d: %s, lease %v, members %v, active %v", h, v.Epoch, v.Algorithm, v.Lease,
+			v.Names(lock.FirstPeers(len(v.Members))), v.Names(v.Active()))
+	}
 	j.views[v.Epoch] = v
 	if j.newest == nil || v.Epoch > j.newest.Epoch {
 		j.newest = v

@@ -110,7 +110,7 @@ func (w *World) failf(format string, args ...any) {
 }
 
 func (w *World) tracef(format string, args ...any) {
-	if w.config.Trace != nil {
+	if w.config.Trace != nil && w.err == nil {
 		fmt.Fprintf(w.config.Trace, "%12v %s\n", w.now.Round(time.Microsecond), fmt.Sprintf(format, args...))
 	}
 }
