@@ -37,10 +37,10 @@ func TestTargetsUseTheBestPeerThatQualifies(t *testing.T) {
 	}}
 	got := strings.Join(strings.Fields(s.targets()), " ")
 	for _, want := range []string{
-		"| contended: rate | client | 2.9x better than Redlock | 3x | **missed** |",
-		"| contended: p99 | client | 2.0x better than ZooKeeper | 1x | met |",
+		"| contended: rate | client | 2.9x as fast as Redlock | 3x | **missed** |",
+		"| contended: p99 | client | 2.0x as fast as ZooKeeper | 1x | met |",
 		"| contended: off share | client | 11.0% | at most 10% | **missed** |",
-		"| handoff: gap | embedded | 4.0x better than Redlock | 4x | met |",
+		"| handoff: gap | embedded | 4.0x as fast as Redlock | 4x | met |",
 	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %q in\n%s", want, s.targets())

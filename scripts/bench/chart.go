@@ -12,9 +12,9 @@ import (
 // The chart has a panel for each workload, two abreast, and a dot for each
 // system. The scale is logarithmic, since one panel can span 3 to 4 decades.
 const (
-	panelWidth = 440
-	labelWidth = 125
-	plotWidth  = 240
+	panelWidth = 450
+	labelWidth = 132
+	plotWidth  = 230
 	rowHeight  = 19
 	margin     = 20
 )

@@ -34,6 +34,9 @@ func startRedis(servers int) func(*lab) (*deployment, error) {
 		if err != nil {
 			return nil, err
 		}
+		if servers > 1 {
+			version = "on Redis " + version
+		}
 		logging.Disable() // of each dial that comes too early
 		d := &deployment{version: version, addresses: l.addresses(servers)}
 		for i, address := range d.addresses {

@@ -61,7 +61,8 @@ func verdict(met bool) string {
 }
 
 func (v *verdicts) ratio(what, who string, ratio float64, peer string, target float64) {
-	v.judge(what, who, workload.Figure(ratio)+"x better than "+peer, fmt.Sprint(target, "x"), ratio >= target)
+	shown := math.Floor(ratio*10) / 10 // rounded down, so that a miss never reads as the target
+	v.judge(what, who, fmt.Sprintf("%.1fx as fast as %s", shown, peer), fmt.Sprint(target, "x"), ratio >= target)
 }
 
 // beat judges ours against the best of the peers that qualify, if any ran.
