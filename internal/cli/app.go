@@ -121,6 +121,14 @@ func usageErrorf(format string, args ...any) error {
 	return exitError{exitUsage, fmt.Errorf(format, args...)}
 }
 
+// badUsage marks err, unless it is nil, as the user's mistake.
+func badUsage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return exitError{exitUsage, err}
+}
+
 func socketFlag() cli.Flag {
 	return &cli.StringFlag{
 		Name: "socket", EnvVars: []string{"RALOCK_SOCKET"}, TakesFile: true,

@@ -53,9 +53,7 @@ func checkArgs(c *cli.Context) error {
 	case c.NArg() < most && usage[0] != '[':
 		return usageErrorf("%s is missing; see `%s --help`", usage, c.Command.HelpName)
 	case c.NArg() == 1:
-		if err := ipc.CheckName(c.Args().First()); err != nil {
-			return usageErrorf("%w", err)
-		}
+		return badUsage(ipc.CheckName(c.Args().First()))
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/node"
 )
 
@@ -27,7 +28,7 @@ func initCommand() *cli.Command {
 		Name:        "init",
 		Usage:       "Found a cluster, on its first host only",
 		Description: "Writes the cluster's identity and key to the data directory. It needs no agent and no network.",
-		Flags:       append(settingFlags("data-dir", "name", "key-file"), rules.flags("5s", "ra")...),
+		Flags:       append(settingFlags("data-dir", "name", "key-file"), rules.flags(core.DefaultLease.String(), core.DefaultAlgorithm)...),
 		Action: func(c *cli.Context) error {
 			s, err := loadSettings(c)
 			if err != nil {

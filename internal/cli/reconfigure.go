@@ -6,6 +6,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/membership"
 )
 
 func reconfigureCommand() *cli.Command {
@@ -34,17 +36,13 @@ func (r *clusterRules) flags(defaultLease, defaultAlgorithm string) []cli.Flag {
 	return []cli.Flag{
 		&cli.GenericFlag{
 			Name: "lease", Value: &r.lease, DefaultText: defaultLease,
-			Usage: "`TIME` from 1s to 10m: a longer lease rides out longer outages, and fails over later",
-			Action: func(*cli.Context, any) error {
-				if r.lease.Duration == 0 {
-					return usageErrorf("the lease cannot be 0")
-				}
-				return nil
-			},
+			Usage:  "`TIME` from 1s to 10m: a longer lease rides out longer outages, and fails over later",
+			Action: func(*cli.Context, any) error { return badUsage(membership.CheckLease(r.lease.Duration)) },
 		},
 		&cli.StringFlag{
 			Name: "algorithm", Destination: &r.algorithm, DefaultText: defaultAlgorithm,
-			Usage: "`NAME` of the lock algorithm: ra (Ricart-Agrawala) or central (a coordinator)",
+			Usage:  "`NAME` of the lock algorithm: ra (Ricart-Agrawala) or central (a coordinator)",
+			Action: func(*cli.Context, string) error { return badUsage(core.CheckAlgorithm(r.algorithm)) },
 		},
 	}
 }

@@ -45,8 +45,5 @@ func loadSettings(c *cli.Context) (config.Agent, error) {
 		}
 	}
 	settings, err := config.Load(c.String("config"), given)
-	if err != nil {
-		return settings, usageErrorf("%w", err)
-	}
-	return settings, nil
+	return settings, badUsage(err)
 }

@@ -4,7 +4,7 @@ version: ${VERSION}
 arch: ${ARCH}
 section: admin
 priority: optional
-maintainer: The ralock authors <ralock@users.noreply.github.com>
+maintainer: The ralock authors <authors@ralock.invalid>
 homepage: https://github.com/ralock/ralock
 license: Apache-2.0
 description: |
