@@ -1,0 +1,98 @@
+package node_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/testcluster"
+)
+
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
+
+func TestARollingRestartLeavesAHolderAlone(t *testing.T) {
+	everyWay(t, func(t *testing.T, c *testcluster.Cluster, clients []*client.Client) {
+		holder := take(t, clients[0], client.Request{Name: "job"})
+		for _, i := range []int{1, 2} {
+			c.Restart(i)
+			c.Await(3)
+			_, err := c.Nodes[i].TryLock(ctx, "job")
+			wantError(t, err, client.ErrBusy)
+		}
+		if err := holder.Unlock(); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestAWaiterOutlastsItsAgent(t *testing.T) {
+	c := testcluster.Start(t, 3, testcluster.Options{})
+	holder := take(t, c.Nodes[0].Client, client.Request{Name: "job"})
+	waiter := queue(t, c.Dial(1), client.Request{Name: "job"})
+	c.Restart(1)
+	_ = holder.Unlock()
+	if lock := <-waiter; lock == nil || lock.Token() <= holder.Token() || lock.Unlock() != nil {
+		t.Errorf("the waiter got %+v", lock)
+	}
+}
+
+func TestStoppingRevokesHoldersAfterTheDrain(t *testing.T) {
+	c := testcluster.Start(t, 3, testcluster.Options{})
+	holder := take(t, c.Dial(0), client.Request{Name: "job"})
+	next := queue(t, c.Nodes[1].Client, client.Request{Name: "job"})
+	go c.Nodes[0].Close()
+	<-holder.Context().Done()
+	wantError(t, holder.Unlock(), client.ErrLost)
+	_ = (<-next).Unlock()
+	<-c.Nodes[0].Done()
+	c.Await(2)
+	_, err := c.Nodes[0].Lock(ctx, "job")
+	wantError(t, err, client.ErrClosed)
+}
+
+func TestWithoutAMajorityLocksAreLostAndUnavailable(t *testing.T) {
+	c := testcluster.Start(t, 2, testcluster.Options{Lease: 2 * time.Second})
+	clients := []*client.Client{c.Nodes[0].Client, c.Dial(0)}
+	holders := []*client.Lock{take(t, clients[0], client.Request{Name: "a"}), take(t, clients[1], client.Request{Name: "b"})}
+	_ = c.Nodes[1].Close()
+	for i, holder := range holders {
+		<-holder.Context().Done()
+		wantError(t, holder.Unlock(), client.ErrLost)
+		short, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+		_, err := clients[i].Lock(short, "free")
+		cancel()
+		wantError(t, err, client.ErrUnavailable, context.DeadlineExceeded)
+	}
+	if s := must(clients[1].Status(ctx)); s.Ready || len(s.WaitingFor) != 1 || s.WaitingFor[0] != "n2" {
+		t.Errorf("status is %+v", s)
+	}
+	_, err := clients[1].TryLock(ctx, "free")
+	wantError(t, err, client.ErrUnavailable)
+
+	c.Restart(1)
+	if lock := take(t, clients[1], client.Request{Name: "a"}); lock.Token() <= holders[0].Token() {
+		t.Error("the token did not rise")
+	}
+}
+
+func TestAnEmbeddedNodeLeaves(t *testing.T) {
+	c := testcluster.Start(t, 2, testcluster.Options{})
+	if err := c.Nodes[0].Leave(ctx, time.Minute); err != nil {
+		t.Fatal(err)
+	}
+	<-c.Nodes[0].Done()
+	if _, err := os.Stat(filepath.Join(c.Configs[0].DataDir, "state.json")); !os.IsNotExist(err) {
+		t.Errorf("its state remains: %v", err)
+	}
+	take(t, c.Nodes[1].Client, client.Request{Name: "job"})
+	if err := c.Nodes[1].Leave(ctx, 0); err == nil {
+		t.Error("the last member left")
+	}
+}

@@ -1,0 +1,141 @@
+package node_test
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/frame"
+	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/testcluster"
+)
+
+// rawClient speaks the socket protocol by hand.
+type rawClient struct {
+	net.Conn
+	frames *frame.Reader
+}
+
+func dialRaw(t *testing.T, socket string, version uint64) (rawClient, ipc.Event) {
+	conn := must(net.Dial("unix", socket))
+	t.Cleanup(func() { conn.Close() })
+	c := rawClient{conn, frame.NewReader(conn)}
+	return c, c.ask(t, ipc.Command{Op: ipc.OpHello, ID: version, Text: "raw\x1b[2J"})
+}
+
+func (c rawClient) ask(t *testing.T, command ipc.Command) (e ipc.Event) {
+	t.Helper()
+	if err := frame.Write(c, &command); err != nil {
+		t.Fatal(err)
+	}
+	if err := c.frames.Read(&e); err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
+func acquire(name string) ipc.Command {
+	return ipc.Command{Op: ipc.OpAcquire, ID: 1, Request: ipc.Request{Name: name}}
+}
+
+func TestAClientThatDisconnectsFreesItsLocksAndItsPlace(t *testing.T) {
+	c := testcluster.Start(t, 2, testcluster.Options{})
+	holder, _ := dialRaw(t, c.Sockets[0], ipc.Version)
+	if e := holder.ask(t, acquire("job")); e.Kind != ipc.Granted {
+		t.Fatalf("got %+v", e)
+	}
+	if program := claims(c.Nodes[1].Client, "job").Holders[0].Command; program != "raw?[2J" {
+		t.Errorf("the holder is listed as %q", program)
+	}
+	waiter := c.Dial(1)
+	gaveUp := queue(t, waiter, client.Request{Name: "job"})
+	waiter.Close()
+	holder.Close()
+	if <-gaveUp != nil {
+		t.Error("a closed client got the lock")
+	}
+	take(t, c.Nodes[1].Client, client.Request{Name: "job"})
+}
+
+func TestADroppedClientKeepsItsLocksForItsLease(t *testing.T) {
+	for name, misbehave := range map[string]func(rawClient){
+		"stray bytes": func(c rawClient) { _, _ = c.Write([]byte("GET / HTTP/1.1\r\n\r\n")) },
+		"never reads": func(c rawClient) {
+			// Each is answered with an error that quotes the name.
+			refused := acquire(strings.Repeat("\x01", ipc.MaxName))
+			for i := 0; i < 100_000 && frame.Write(c, &refused) == nil; i++ {
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := testcluster.Start(t, 1, testcluster.Options{Lease: 2 * time.Second})
+			raw, _ := dialRaw(t, c.Sockets[0], ipc.Version)
+			asked := time.Now()
+			lease := raw.ask(t, acquire("job")).Lease
+			misbehave(raw)
+			if take(t, c.Dial(0), client.Request{Name: "job"}); time.Since(asked) < lease.Gone.Sub(0) {
+				t.Error("the lock was freed while its holder could still be working")
+			}
+		})
+	}
+}
+
+func TestAnotherVersionIsRefusedClearly(t *testing.T) {
+	c := testcluster.Start(t, 1, testcluster.Options{})
+	if _, e := dialRaw(t, c.Sockets[0], 99); e.Kind != ipc.Refused || !strings.Contains(e.Text, "version 99") {
+		t.Errorf("got %+v", e)
+	}
+}
+
+func TestStrangersOnThePortChangeNothing(t *testing.T) {
+	c := testcluster.Start(t, 2, testcluster.Options{})
+	holder := take(t, c.Nodes[0].Client, client.Request{Name: "job"})
+	epoch := must(c.Nodes[0].Status(ctx)).Epoch
+	noise := rand.NewChaCha8([32]byte{})
+	for i := range 600 {
+		conn := must(net.Dial([]string{"tcp", "tcp", "tcp", "udp"}[i%4], c.Nodes[0].Addr()))
+		defer conn.Close()
+		if i%4 == 1 {
+			_, _ = conn.Write([]byte{0x16})
+		}
+		if i%4 != 0 { // the rest stay silent
+			_, _ = io.CopyN(conn, noise, 500)
+		}
+	}
+	if s := must(c.Nodes[0].Status(ctx)); s.Epoch != epoch || s.Members != 2 {
+		t.Errorf("status is %+v", s)
+	}
+	c.Add()
+	c.Await(3)
+	if err := holder.Unlock(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestTheExampleClientInPython(t *testing.T) {
+	const python = "/usr/bin/python3"
+	if exec.Command(python, "-c", "import msgpack").Run() != nil {
+		t.Skip("needs Python and its msgpack package")
+	}
+	c := testcluster.Start(t, 2, testcluster.Options{})
+	holder := take(t, c.Nodes[0].Client, client.Request{Name: "job"})
+	var out strings.Builder
+	example := exec.Command(python, "../docs/examples/client.py", c.Sockets[1], "job")
+	example.Stdout, example.Stderr = &out, &out
+	if err := example.Start(); err != nil {
+		t.Fatal(err)
+	}
+	testcluster.Eventually(t, "Python to wait", func() bool { return len(claims(c.Nodes[0].Client, "job").Waiters) == 1 })
+	_ = holder.Unlock()
+	err := example.Wait()
+	next := take(t, c.Nodes[0].Client, client.Request{Name: "job"})
+	if want := fmt.Sprintf("working with token %d\ndone\n", next.Token()-1); err != nil || out.String() != want {
+		t.Errorf("%v, printing %q and not %q", err, &out, want)
+	}
+}
