@@ -25,6 +25,7 @@ func (m *machine) advanceHead(e *entry) bool {
 		m.ask(e, head, lacking)
 		return false
 	}
+	e.onWire = question{}
 	if !m.open || e.queue.HeldAgainst(head.Mode) {
 		return false
 	}
@@ -37,21 +38,26 @@ func (m *machine) advanceHead(e *entry) bool {
 	}
 	e.queue.Enter(head)
 	m.out.Granted = append(m.out.Granted, head)
-	m.denyTries(e, head.Mode, true)
+	for try := e.queue.FirstTry(head.Mode); try != nil; try = e.queue.FirstTry(head.Mode) {
+		m.deny(e, try, true)
+	}
 	return true
 }
 
 // ask sends the head's REQUEST to each of the peers that owes it no answer.
 func (m *machine) ask(e *entry, head *lock.Waiter, peers lock.Set) {
 	// A shared try can stand behind a reader that would wait for ever. The
-	// reader then asks as a try, and what it hears decides the try.
-	q := question{seq: head.Seq, try: head.Try || e.queue.FirstTry(lock.Exclusive) != nil}
+	// reader then asks on the try's behalf too.
+	q := question{seq: head.Seq}
+	if try := e.queue.FirstTry(lock.Exclusive); try != nil && !head.Try {
+		q.behind = try.Seq
+	}
 	if e.onWire != q {
 		e.onWire, e.asked = q, lock.Set{}
 	}
 	for p := range peers.Minus(e.asked).All() {
 		e.asked.Add(p)
-		m.out.Send(p, lock.Message{Kind: lock.Request, Name: e.name, Seq: q.seq, Mode: head.Mode, Try: q.try, Stays: q.try && !head.Try})
+		m.out.Send(p, lock.Message{Kind: lock.Request, Name: e.name, Seq: q.seq, Mode: head.Mode, Try: head.Try, Behind: q.behind})
 	}
 }
 
@@ -75,17 +81,10 @@ func (m *machine) onAnswer(from lock.Peer, msg *lock.Message) {
 		e.deferred = slices.DeleteFunc(e.deferred, func(r request) bool { return r.from == from && m.isAhead(r, head) })
 	case head.Try:
 		m.deny(e, head, msg.Held)
-	default:
-		m.denyTries(e, lock.Exclusive, msg.Held)
+	case msg.Behind != 0 && msg.Behind == e.onWire.behind:
+		m.deny(e, e.queue.FirstTry(lock.Exclusive), msg.Held)
 	}
 	m.settle(e)
-}
-
-// denyTries fails the waiting tries that conflict with mode.
-func (m *machine) denyTries(e *entry, mode lock.Mode, held bool) {
-	for w := e.queue.FirstTry(mode); w != nil; w = e.queue.FirstTry(mode) {
-		m.deny(e, w, held)
-	}
 }
 
 func (m *machine) deny(e *entry, w *lock.Waiter, held bool) {

@@ -8,16 +8,16 @@ import (
 
 // request is a peer's REQUEST.
 type request struct {
-	seq   uint64
-	from  lock.Peer
-	mode  lock.Mode
-	try   bool
-	stays bool
+	seq    uint64
+	from   lock.Peer
+	mode   lock.Mode
+	try    bool
+	behind uint64
 }
 
 func (m *machine) onRequest(from lock.Peer, msg *lock.Message) {
 	m.highest = max(m.highest, msg.Seq)
-	r := request{seq: msg.Seq, from: from, mode: msg.Mode, try: msg.Try, stays: msg.Stays}
+	r := request{seq: msg.Seq, from: from, mode: msg.Mode, try: msg.Try, behind: msg.Behind}
 	e := m.names.find(msg.Name)
 	if e == nil {
 		m.reply(msg.Name, r)
@@ -50,12 +50,11 @@ func (m *machine) answer(e *entry, r *request) bool {
 	held := e.queue.HeldAgainst(r.mode)
 	switch {
 	case held || m.goesFirst(e.queue.FirstPatient(r.mode), *r):
-		if !r.try {
-			return false
+		if r.try || r.behind != 0 {
+			m.out.Send(r.from, lock.Message{Kind: lock.Busy, Name: e.name, Seq: r.seq, Behind: r.behind, Held: held})
+			r.behind = 0
 		}
-		m.out.Send(r.from, lock.Message{Kind: lock.Busy, Name: e.name, Seq: r.seq, Held: held})
-		r.try = false
-		return !r.stays
+		return r.try
 	case m.goesFirst(e.queue.FirstTry(r.mode), *r):
 		return false // even a try waits: if ours fails, the lock may be free
 	}

@@ -23,8 +23,7 @@ type entry struct {
 }
 
 type question struct {
-	seq uint64
-	try bool
+	seq, behind uint64
 }
 
 func (e *entry) forget(p lock.Peer) {

@@ -58,7 +58,7 @@ func (f *Frame) Fields(c *frame.Codec) {
 		c.String(&m.Name, maxName)
 		frame.Enum(c, &m.Mode, lock.Shared+1)
 		c.Bool(&m.Try)
-		c.Bool(&m.Stays)
+		frame.Uint(c, &m.Behind)
 		c.Bool(&m.Held)
 		if m.Kind.IsAnswer() {
 			frame.Enum(c, &m.Counter, lock.MaxCounter+1)

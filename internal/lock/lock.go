@@ -59,11 +59,13 @@ type Message struct {
 	Kind    Kind
 	Mode    Mode
 	Try     bool
-	Stays   bool   // Request: it keeps its place after a BUSY, which is for a try behind it
 	Held    bool   // Busy: a holder is in the way, not just a waiter
 	Counter uint32 // in an answer, the sender's fencing counter; to a coordinator, a serial number
 	Seq     uint64 // the request that this is, or answers
-	Name    string
+	// Behind, in the Request of a reader that can wait, is a try in line behind
+	// it. A Busy that repeats it is for that try, and the reader keeps its place.
+	Behind uint64
+	Name   string
 }
 
 // A fencing token is an epoch above a counter, 53 bits in all so that it

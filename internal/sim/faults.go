@@ -134,7 +134,11 @@ func (t *trial) changeMembers() {
 		return
 	case 3, 4:
 		t.tracef("%v leaves", h)
-		h.do(func(s *core.Site, now core.Now) { s.Drain(membership.Leave, now) })
+		h.do(func(s *core.Site, now core.Now) {
+			if _, member := s.Members.Self(); member {
+				s.Drain(membership.Leave, now)
+			}
+		})
 		return
 	case 5:
 		order.Remove = pick(t.World, t.hosts...).disk.ID
