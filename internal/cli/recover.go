@@ -44,7 +44,9 @@ func confirmRecovery(c *cli.Context, agent *client.Client) error {
 		return err
 	}
 	survivors, lost := byReach(members)
-	if len(survivors) > len(lost) {
+	if len(survivors) == 0 {
+		return errors.New("this agent is not a member; run this on one that is")
+	} else if len(survivors) > len(lost) {
 		return errors.New("this agent reaches a majority, so there is nothing to recover from; `ralock force-leave NAME` removes a member that is down")
 	}
 	fmt.Fprintf(c.App.ErrWriter, "These members go on:  %s\nThese are removed:    %s\n\n"+
