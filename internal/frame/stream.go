@@ -62,9 +62,6 @@ type Reader struct {
 // NewReader returns a Reader of src.
 func NewReader(src io.Reader) *Reader { return &Reader{src: src, buf: make([]byte, 512)} }
 
-// More reports whether Read has a frame at hand, and so will not block.
-func (r *Reader) More() bool { return len(r.unread) >= r.needed() }
-
 // needed returns the size of the next frame, as far as it is known.
 func (r *Reader) needed() int {
 	if len(r.unread) < headerSize {
@@ -89,7 +86,10 @@ func (r *Reader) Read(b Body) error {
 		if r.filled && len(r.buf) < max(needed, batchSize) {
 			r.buf = make([]byte, 2*len(r.buf))
 		}
-		kept := copy(r.buf, r.unread)
+		kept := len(r.unread)
+		if kept > 0 && &r.unread[0] != &r.buf[0] {
+			copy(r.buf, r.unread)
+		}
 		n, err := r.src.Read(r.buf[kept:])
 		r.unread, r.filled = r.buf[:kept+n], kept+n == len(r.buf)
 		if n == 0 && err != nil {
