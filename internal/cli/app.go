@@ -10,7 +10,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ralock/ralock/client"
-	"github.com/ralock/ralock/internal/guard"
 )
 
 // Exit statuses that all commands share, from sysexits.h.
@@ -43,9 +42,6 @@ func commands() []*cli.Command {
 
 // Main runs a command line, args[0] being the program, and returns its exit status.
 func Main(args []string) int {
-	if guard.IsGuardian(args) {
-		return guard.Guardian(args)
-	}
 	return execute(args, os.Stdin, os.Stdout, os.Stderr)
 }
 

@@ -64,7 +64,7 @@ func (g *guardian) dialAndLock(ctx context.Context) (err error) {
 	}
 	// Whoever is in line ahead of a nested run may be waiting for the outer one.
 	request.Try = request.Try || nested
-	if g.job.Explain || g.job.Verbose {
+	if g.chatty {
 		defer time.AfterFunc(time.Second, func() { g.explainWait(ctx) }).Stop()
 	}
 
@@ -111,7 +111,7 @@ func (g *guardian) refused(err error, waited time.Duration) int {
 		}
 		return statusUsage
 	case errors.Is(err, client.ErrBusy):
-		if g.job.Verbose || g.job.Explain { // cron mails whatever a job prints
+		if g.chatty {
 			g.say("gave up on %q after %v: %s", name, brief(waited), withoutContext(err))
 		}
 		return g.job.BusyStatus

@@ -33,13 +33,12 @@ type family struct {
 
 func newFamily() *family { return &family{adopts: adoptOrphans()} }
 
-// spareChildren leaves out the children that the process already has: those of
-// the shell that it replaced, such as the tee of `> >(tee log)`.
-func (f *family) spareChildren() {
-	if reapExited() {
-		f.members()
-		f.spared, f.known = f.known, nil
-	}
+// spareAllBut leaves out the other children that the process has: those of the
+// shell that it replaced, such as the tee of `> >(tee log)`.
+func (f *family) spareAllBut(pid int) {
+	f.members()
+	f.spared, f.known = f.known, nil
+	delete(f.spared, pid)
 }
 
 // add keeps track of pid, in case its parent dies.

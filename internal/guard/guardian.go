@@ -10,29 +10,23 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/mattn/go-isatty"
+
 	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/frame"
 )
 
-// guardianArg is the first argument of a guardian. The link's descriptor and
-// the command follow it.
-const guardianArg = "--guardian"
-
-// IsGuardian reports whether [Run] started the process with these arguments.
-// The program must then call [Guardian] and nothing else.
-func IsGuardian(args []string) bool { return len(args) > 3 && args[1] == guardianArg }
-
-// Guardian is the main function of the guardian.
-func Guardian(args []string) int {
-	fd, err := strconv.Atoi(args[2])
-	g := guardian{link: link(fd), family: newFamily()}
-	orders := frame.NewReader(g.link)
-	if err != nil || orders.Read(&g.job) != nil {
+func guardianMain(link link, words []string) int {
+	job, err := parse(words)
+	orders := frame.NewReader(link)
+	var first begin
+	if err != nil || orders.Read(&first) != nil {
 		return statusUsage
 	}
-	syscall.CloseOnExec(fd)
+	syscall.CloseOnExec(int(link))
 	nameProcess("lock-guardian")
-	g.job.Command = args[3:]
+	job.Lock.PID = first.run
+	g := guardian{job: job, link: link, family: newFamily(), chatty: job.Verbose || isatty.IsTerminal(uintptr(syscall.Stderr))}
 	g.signals = receive[relayed](orders)
 	g.tell(finished, g.work())
 	return 0
@@ -40,7 +34,8 @@ func Guardian(args []string) int {
 
 // guardian is the state of the process that holds the lock.
 type guardian struct {
-	job     Job
+	job     job
+	chatty  bool // explains waits; otherwise cron would mail every busy lock
 	link    link
 	signals <-chan relayed // closed when run dies
 	family  *family

@@ -13,11 +13,10 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/client"
-	"github.com/ralock/ralock/internal/frame"
 )
 
-// Job is a command and the lock to run it under.
-type Job struct {
+// job is a command and the lock to run it under.
+type job struct {
 	Command []string
 	Socket  string // "" finds the agent
 	Lock    client.Request
@@ -25,9 +24,8 @@ type Job struct {
 	Wait, HoldAtMost time.Duration
 	BusyStatus       int
 	// Close releases the lock when the command exits, whatever it leaves running.
-	Close bool
-	// Verbose reports how long the wait took, and Explain whom a long one is for.
-	Verbose, Explain bool
+	Close   bool
+	Verbose bool
 }
 
 // Exit statuses that are not the command's own.
@@ -42,19 +40,3 @@ const (
 )
 
 func signalStatus(sig syscall.Signal) int { return 128 + int(sig) }
-
-// Fields leaves out the command, which can be larger than a frame.
-func (j *Job) Fields(c *frame.Codec) {
-	c.String(&j.Socket, frame.MaxSize)
-	c.String(&j.Lock.Name, frame.MaxSize)
-	c.String(&j.Lock.Program, frame.MaxSize)
-	for _, b := range []*bool{&j.Lock.Shared, &j.Lock.Try, &j.Lock.HoldOnFailure, &j.Close, &j.Verbose, &j.Explain} {
-		c.Bool(b)
-	}
-	for _, n := range []*int{&j.Lock.Limit, &j.Lock.PID, &j.BusyStatus} {
-		frame.Uint(c, n)
-	}
-	for _, d := range []*time.Duration{&j.Lock.HoldAtLeast, &j.Wait, &j.HoldAtMost} {
-		frame.Uint(c, d)
-	}
-}

@@ -76,6 +76,12 @@ func receive[T any, P interface {
 	return out
 }
 
+// begin is run's first message: it is ready to outlive the guardian, and to
+// pass on signals.
+type begin struct{ run int }
+
+func (m *begin) Fields(c *frame.Codec) { frame.Uint(c, &m.run) }
+
 // relayed is a signal that run received.
 type relayed struct {
 	signal syscall.Signal

@@ -1,13 +1,10 @@
 package guard
 
 import (
-	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
-
-func executable() (string, error) { return os.Executable() }
 
 // macOS lets a process neither rename itself, adopt orphans, nor see the newest pid.
 func nameProcess(string) {}

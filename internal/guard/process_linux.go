@@ -9,9 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// executable works even after an upgrade has replaced the file.
-func executable() (string, error) { return "/proc/self/exe", nil }
-
 // nameProcess sets the name that ps and killall go by.
 func nameProcess(name string) {
 	if fd, err := syscall.Open("/proc/self/comm", syscall.O_WRONLY|syscall.O_CLOEXEC, 0); err == nil {

@@ -2,16 +2,13 @@ package guard
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
-	"strconv"
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ralock/ralock/internal/frame"
+	"github.com/ralock/ralock/internal/guard/spawn"
 )
 
 // relayedSignals would end run; they go to the command instead.
@@ -20,14 +17,25 @@ var relayedSignals = []os.Signal{
 	syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM,
 }
 
-// Run carries out job and returns the status to exit with. It takes over the
-// process's signals and children, so the process must exit next.
-func Run(job Job, stderr io.Writer) int {
-	r := runner{job: job, stderr: stderr, family: newFamily(), status: -1}
-	r.family.spareChildren()
-	if err := r.startGuardian(); err != nil {
-		r.say("cannot start the process that guards the command: %v", err)
+// Run carries out the words after "run", and returns the status to exit with,
+// or what is wrong with the words. It takes over the process's signals and
+// children, so the process must exit next.
+func Run(words []string) (status int, usage error) {
+	job, err := parse(words)
+	if err != nil {
+		return statusUsage, err
+	}
+	return run(job, spawn.Start(words)), nil
+}
+
+func run(job job, guardian *spawn.Guardian) int {
+	r := runner{name: job.Lock.Name, family: newFamily(), guardian: guardian.PID, link: link(guardian.Link), status: -1}
+	if guardian.Err != nil {
+		r.say("cannot start the process that guards the command: %v", guardian.Err)
 		return statusOSError
+	}
+	if guardian.Siblings {
+		r.family.spareAllBut(guardian.PID)
 	}
 	r.relay()
 	if r.status < 0 {
@@ -41,8 +49,7 @@ func Run(job Job, stderr io.Writer) int {
 
 // runner is the state of run, the process that the caller started.
 type runner struct {
-	job     Job
-	stderr  io.Writer
+	name    string // of the lock
 	family  *family
 	link    link
 	witness witness
@@ -55,34 +62,7 @@ type runner struct {
 }
 
 func (r *runner) say(format string, args ...any) {
-	fmt.Fprintf(r.stderr, "ralock: "+format+"\n", args...)
-}
-
-func (r *runner) startGuardian() error {
-	self, err := executable()
-	if err != nil {
-		return err
-	}
-	near, far, err := newLink()
-	if err != nil {
-		return err
-	}
-	defer far.close()
-	// It keeps its number, since 3 may be one of the caller's, for the command.
-	if _, err := unix.FcntlInt(uintptr(far), unix.F_SETFD, 0); err != nil {
-		return err
-	}
-	args := append([]string{os.Args[0], guardianArg, strconv.Itoa(int(far))}, r.job.Command...)
-	r.guardian, err = syscall.ForkExec(self, args, &syscall.ProcAttr{
-		Env:   os.Environ(),
-		Files: []uintptr{0, 1, 2},
-		Sys:   &syscall.SysProcAttr{Setpgid: true},
-	})
-	if err != nil {
-		return err
-	}
-	r.link, r.job.Lock.PID = near, os.Getpid()
-	return nil
+	fmt.Fprintf(os.Stderr, "ralock: "+format+"\n", args...)
 }
 
 // relay passes signals down and reports up, until the guardian has exited.
@@ -98,7 +78,7 @@ func (r *runner) relay() {
 	if terminal {
 		r.witness.start()
 	}
-	_ = r.link.send(&r.job) // a failure shows as the guardian's death
+	_ = r.link.send(&begin{os.Getpid()}) // a failure shows as the guardian's death
 
 	exited := make(chan struct{})
 	go func() { keepAwake(r.guardian); close(exited) }()
@@ -160,11 +140,11 @@ func keepAwake(pid int) {
 // command gets no time to clean up.
 func (r *runner) rescue() int {
 	if !r.granted {
-		r.say("the process that was waiting for the lock %q died", r.job.Lock.Name)
+		r.say("the process that was waiting for the lock %q died", r.name)
 		return statusUnavailable
 	}
 	r.family.kill(nil)
-	r.say("lost the lock %q: the process that guarded it died; the command was killed", r.job.Lock.Name)
+	r.say("lost the lock %q: the process that guarded it died; the command was killed", r.name)
 	return statusLost
 }
 

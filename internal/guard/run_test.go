@@ -29,6 +29,8 @@ func TestCommandRunsAsIfUnwrapped(t *testing.T) {
 		{127, "not found", `ralock run --hold-at-least 1h --hold-on-failure x no-such-program`},
 		{127, "no such file", `ralock run -n x ./no-such-program`},
 		{126, "permission denied", `ralock run -n x ./a1`},
+		{0, "--hold-at-most TIME", `ralock run x --help`},
+		{64, "unknown", `ralock run -z x true`},
 		{69, "no agent", `ralock run -n -E 0 --socket none x true`},
 	} {
 		s.expect(c.status, c.text, c.script)
