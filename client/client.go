@@ -21,7 +21,7 @@ var (
 	ErrBusy = errors.New("lock is busy")
 	// ErrUnavailable means that nobody could say whether the lock is free:
 	// there is no agent, no majority, or a member is silent.
-	ErrUnavailable = errors.New("ralock is unavailable")
+	ErrUnavailable = errors.New("unavailable")
 	// ErrLost means that a held lock was lost, and its work must stop.
 	ErrLost = errors.New("lock was lost")
 	// ErrClosed means that the client was closed.

@@ -74,6 +74,19 @@ func (m *Machine) Reached(now clock.Time) (reached lock.Set) {
 	return reached
 }
 
+// Missing returns the other active members that will not answer a request: they
+// are out of contact, or what answers is a later process, which may not speak
+// for the run in the view.
+func (m *Machine) Missing(now clock.Time) lock.Set {
+	missing := m.active.Minus(m.Reached(now))
+	for p := range m.active.All() {
+		if m.peers[p].run.Start > m.state.View.Members[p].Run.Start {
+			missing.Add(p)
+		}
+	}
+	return missing
+}
+
 // expired returns the active runs that hold no lease with this node's help.
 func (m *Machine) expired(now clock.Time) (runs lock.Set) {
 	for p := range m.active.All() {
@@ -107,7 +120,7 @@ func (m *Machine) onHeartbeat(from ID, msg *Message, now clock.Time) (news bool)
 		p = &m.strangers[len(m.strangers)-1]
 	}
 	if p != nil {
-		p.reportAt = now
+		p.reportAt, p.run = now, msg.Report.Run
 		news = p.stored != msg.Stored
 		p.stored = msg.Stored
 	}

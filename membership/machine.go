@@ -60,6 +60,7 @@ type Machine struct {
 type peer struct {
 	id        ID
 	report    *Report    // its latest heartbeat in this epoch, or nil
+	run       Run        // in its latest heartbeat of any epoch
 	reportAt  clock.Time // when any heartbeat last arrived
 	contact   clock.Time // when we sent the last heartbeat that it answered, or 0
 	stored    uint64

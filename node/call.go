@@ -122,6 +122,9 @@ func (n *Node) status() ipc.Status {
 		Clients: len(n.sessions), Heartbeats: n.heartbeats, Sent: map[string]uint64{},
 	}
 	s.Problem, s.WaitingFor = n.site.Problem(now)
+	if n.view == nil && n.joinErr != nil {
+		s.Problem += ": " + strings.ReplaceAll(n.joinErr.Error(), "\n", "; ")
+	}
 	s.Ready = s.Problem == ""
 	s.Held, s.Waiting = n.site.Counts()
 	for kind, count := range n.sent {
@@ -137,7 +140,7 @@ func (n *Node) status() ipc.Status {
 		s.Lease, s.Outage, s.Grace = ipc.InSeconds(v.Lease), ipc.InSeconds(timing.Outage()), ipc.InSeconds(timing.Grace())
 		s.LeaseLeft = ipc.InSeconds(max(0, n.site.Members.LeaseEnd().Sub(now)))
 		if self, member := n.site.Members.Self(); member {
-			others := v.Active().Minus(v.Active().Minus(n.site.Members.Reached(now)))
+			others := v.Active().Minus(n.site.Members.Missing(now))
 			others.Remove(self)
 			s.CanStop = others.Len() >= v.Majority()
 		}

@@ -48,6 +48,7 @@ func (n *Node) keepInTouch(sponsors *sponsors) {
 type sponsors struct {
 	node       *Node
 	complained clock.Time
+	contacted  bool // at least once
 }
 
 // contact tries every sponsor at once, if the node needs one. It returns only
@@ -73,19 +74,28 @@ func (s *sponsors) contact() error {
 	for _, err := range results {
 		linked = linked || err == nil
 	}
-	complain := !linked && !alone && n.ctx.Err() == nil && (s.complained == 0 || clock.Now().Sub(s.complained) > 30*time.Second)
+	n.mu.Lock()
+	n.joinErr = errors.Join(results...)
+	n.mu.Unlock()
+	complain := n.ctx.Err() == nil && (s.complained == 0 || clock.Now().Sub(s.complained) > 30*time.Second)
+	starting := !s.contacted
+	s.contacted = true
 	for i, err := range results {
 		sponsor := n.config.Join[i]
 		switch {
 		case err == nil || errors.Is(err, wire.ErrSelf):
-		case alone && (errors.Is(err, wire.ErrOtherCluster) || errors.Is(err, wire.ErrWrongKey)):
+		case alone && starting && errors.Is(err, wire.ErrWrongKey):
+			// Later on it is only a warning: a newcomer's mistake must not stop a founder that has holders.
+			return fmt.Errorf("this node founded a cluster, and the agent at %s has a different key. Give it this one's cluster.key "+
+				"or, if `ralock init` was run twice, wipe the data directory of one and let it join the other", sponsor)
+		case alone && errors.Is(err, wire.ErrOtherCluster):
 			return fmt.Errorf("this node founded a cluster, and %s belongs to another: `ralock init` was run twice. "+
-				"Wipe the data directory of one of them and let it join the other, with that one's key", sponsor)
+				"Wipe the data directory of one of them and let it join the other", sponsor)
 		case view == nil && !linked && errors.Is(err, wire.ErrWrongKey):
 			return fmt.Errorf("cannot join through %s: wrong key, %w; give a copy of that cluster's cluster.key with --key-file", sponsor, err)
 		case view == nil && !linked && errors.Is(err, wire.ErrVersion):
 			return fmt.Errorf("cannot join through %s: %w", sponsor, err)
-		case complain:
+		case complain && (!linked && !alone || errors.Is(err, wire.ErrWrongKey)):
 			s.complained = clock.Now()
 			n.log.Warn().Str("sponsor", sponsor).Err(err).
 				Msg("cannot reach a sponsor; check --join, that its agent is running, and that its port is open. Still trying")

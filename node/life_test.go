@@ -2,15 +2,20 @@ package node_test
 
 import (
 	"context"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/rs/zerolog"
 	"go.uber.org/goleak"
 
 	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/testcluster"
+	"github.com/ralock/ralock/node"
 )
 
 func TestMain(m *testing.M) {
@@ -79,6 +84,40 @@ func TestWithoutAMajorityLocksAreLostAndUnavailable(t *testing.T) {
 	c.Restart(1)
 	if lock := take(t, clients[1], client.Request{Name: "a"}); lock.Token() <= holders[0].Token() {
 		t.Error("the token did not rise")
+	}
+}
+
+func TestANewcomersWrongKeyDoesNotStopTheFounder(t *testing.T) {
+	c := testcluster.Start(t, 1, testcluster.Options{})
+	spare := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer spare.Close()
+	newcomer := c.NextConfig()
+	newcomer.KeyFile = filepath.Join(t.TempDir(), "wrong.key")
+	if err := os.WriteFile(newcomer.KeyFile, []byte(node.NewKey()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	// It never reaches the founder, so it stays up for the founder to find.
+	newcomer.Join = []string{spare.Addr().String()}
+	first := must(node.Start(newcomer))
+	newcomer.Bind = first.Addr()
+	_ = first.Close()
+
+	warned := make(chan struct{}, 100)
+	c.Configs[0].Join = []string{newcomer.Bind}
+	c.Configs[0].Logger = zerolog.New(io.Discard).Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
+		if strings.Contains(message, "sponsor") {
+			warned <- struct{}{}
+		}
+	}))
+	c.Restart(0)
+	holder := take(t, c.Nodes[0].Client, client.Request{Name: "job"})
+	defer must(node.Start(newcomer)).Close()
+	select {
+	case <-warned:
+	case <-c.Nodes[0].Done():
+	}
+	if err := holder.Unlock(); err != nil {
+		t.Error(err, c.Nodes[0].Err())
 	}
 }
 

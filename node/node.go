@@ -74,6 +74,7 @@ type Node struct {
 	lastSurvey   uint64
 	sent         [lock.Kinds]uint64
 	heartbeats   uint64
+	joinErr      error // from the last try at the sponsors
 	diskErr      error
 	left         bool
 	err          error

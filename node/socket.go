@@ -182,7 +182,7 @@ func (n *Node) greetClient(conn *net.UnixConn, frames *frame.Reader) *session {
 		return nil
 	}
 
-	out := frame.NewOutbox(conn, clientBacklog)
+	out := frame.NewOutbox(lingering{conn}, clientBacklog)
 	s := &session{out: out, tickets: map[uint64]*ticket{}}
 	s.pid, s.uid = peerCredentials(conn)
 	s.program = ipc.ProgramName(hello.Text)
@@ -201,4 +201,16 @@ func (n *Node) greetClient(conn *net.UnixConn, frames *frame.Reader) *session {
 	n.sessions[s] = struct{}{}
 	s.emit(ipc.Event{Kind: ipc.Welcome, ID: ipc.Version})
 	return s
+}
+
+// lingering is a connection that a write to a departed client does not close.
+// That client's last releases are still to be read, and carry outcomes.
+type lingering struct{ net.Conn }
+
+func (l lingering) Write(p []byte) (int, error) {
+	n, err := l.Conn.Write(p)
+	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
+		return len(p), nil
+	}
+	return n, err
 }

@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -61,6 +62,20 @@ func TestAClientThatDisconnectsFreesItsLocksAndItsPlace(t *testing.T) {
 		t.Error("a closed client got the lock")
 	}
 	take(t, c.Nodes[1].Client, client.Request{Name: "job"})
+}
+
+func TestReleasesSentBeforeACloseAllCount(t *testing.T) {
+	c := testcluster.Start(t, 1, testcluster.Options{})
+	raw, _ := dialRaw(t, c.Sockets[0], ipc.Version)
+	rollout := acquire("rollout")
+	rollout.Request.HoldOnFailure = true
+	raw.ask(t, rollout)
+	// The agent's answers to the renewals fail, long before it has read the release.
+	_ = raw.Conn.(*net.UnixConn).CloseRead()
+	renewals := bytes.Repeat(frame.Marshal(&ipc.Command{Op: ipc.OpRenew}), 20_000)
+	_, _ = raw.Write(append(renewals, frame.Marshal(&ipc.Command{Op: ipc.OpRelease, ID: 1})...))
+	raw.Close()
+	take(t, c.Nodes[0].Client, client.Request{Name: "rollout"})
 }
 
 func TestADroppedClientKeepsItsLocksForItsLease(t *testing.T) {

@@ -24,7 +24,7 @@ type link struct {
 	route      []membership.ID // the relays between here and there
 	generation uint64
 	out        *frame.Outbox
-	heard      atomic.Int64 // when the last heartbeat or acknowledgement came
+	heard      atomic.Int64 // when the last frame came
 	done       chan struct{}
 }
 
@@ -134,7 +134,7 @@ func (m *Mesh) adopt(l *link, decides bool, release func()) error {
 	l.heard.Store(int64(clock.Now()))
 	l.out = frame.NewOutbox(socketCloser{l.Conn, l.socket}, maxBacklog)
 	if decides {
-		l.out.Send(&verdict{generation: l.generation})
+		l.out.SendAhead(&verdict{generation: l.generation})
 	}
 	previous := p.last
 	p.link, p.last, p.newerAddr, p.outSince = l, l, l.peer.Addr, 0
@@ -157,7 +157,7 @@ func (m *Mesh) serve(p *peer, l *link) {
 	var f Frame
 	err := l.frames.Read(&f)
 	for ; err == nil; err = l.frames.Read(&f) {
-		if f.Class == MemberFrame {
+		if !l.frames.More() { // once for each batch
 			l.heard.Store(int64(clock.Now()))
 		}
 		m.handler.Receive(identity, &f)

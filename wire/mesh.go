@@ -79,7 +79,11 @@ func NewMesh(self Identity, keys Keyring, handler Handler, log zerolog.Logger) (
 func (m *Mesh) Send(to membership.ID, f *Frame) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if p := m.peers[to]; p != nil && p.link != nil {
+	switch p := m.peers[to]; {
+	case p == nil || p.link == nil:
+	case f.Class == MemberFrame: // a lease must not wait behind a burst of locks
+		p.link.out.SendAhead(f)
+	default:
 		p.link.out.Send(f)
 	}
 }

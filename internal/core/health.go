@@ -23,7 +23,7 @@ func (s *Site) timing() membership.Timing {
 
 // troubled reports whether a free lock might not be granted now.
 func (s *Site) troubled() bool {
-	return !s.open || s.wish != membership.Serve || !s.view.Active().Minus(s.Members.Reached(s.now.Lease)).Empty()
+	return !s.open || s.wish != membership.Serve || !s.Members.Missing(s.now.Lease).Empty()
 }
 
 // Problem says why the node cannot grant locks, and which members it is
@@ -35,7 +35,7 @@ func (s *Site) Problem(now clock.Time) (problem string, waitingFor []string) {
 	}
 	reached := s.Members.Reached(now)
 	_, isMember := s.Members.Self()
-	silent := v.Names(v.Active().Minus(reached))
+	silent := v.Names(s.Members.Missing(now))
 	switch {
 	case s.wish == membership.Leave:
 		return leaving, []string{}
@@ -46,7 +46,7 @@ func (s *Site) Problem(now clock.Time) (problem string, waitingFor []string) {
 		return fmt.Sprintf("no majority: this node reaches %d of %d members and needs %d; waiting for %s",
 			reached.Len(), len(v.Members), v.Majority(), strings.Join(missing, ", ")), missing
 	case len(silent) > 0:
-		return fmt.Sprintf("no word from %s; locks wait for an answer, or for the lease to end (%v)",
+		return fmt.Sprintf("%s went silent or restarted; locks wait for an answer, or for its lease to end (%v)",
 			strings.Join(silent, ", "), v.Lease), silent
 	case !isMember:
 		return "this node is waiting to be admitted", silent

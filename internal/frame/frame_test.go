@@ -82,3 +82,28 @@ func TestAnOutboxKeepsOrderAndNeverBlocks(t *testing.T) {
 		t.Errorf("got %v", out.Err())
 	}
 }
+
+func TestAnUrgentFrameOvertakesABacklog(t *testing.T) {
+	near, far := net.Pipe()
+	defer far.Close()
+	out := NewOutbox(near, 1<<30)
+	defer out.Close()
+	const backlog, size = 2000, 1000
+	for range backlog {
+		out.Send(&sample{text: strings.Repeat("x", size)})
+	}
+	r, got, urgentAt := NewReader(far), sample{}, -1
+	for i := range backlog + 1 {
+		if err := r.Read(&got); err != nil {
+			t.Fatal(err)
+		}
+		if i == 100 {
+			out.SendAhead(&sample{small: 1})
+		} else if got.small == 1 {
+			urgentAt = i
+		}
+	}
+	if urgentAt < 0 || urgentAt > 100+3*pieceSize/size {
+		t.Errorf("it came as frame %d", urgentAt)
+	}
+}

@@ -19,6 +19,7 @@ type Outbox struct {
 
 	mu      sync.Mutex
 	queued  Buffer
+	urgent  Buffer
 	writing bool // the goroutine is awake, and will see what is queued
 	closing bool
 	err     error
@@ -36,7 +37,14 @@ func NewOutbox(conn io.WriteCloser, limit int) *Outbox {
 func (o *Outbox) Send(b Body) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.sendLocked(b)
+	o.sendLocked(&o.queued, b)
+}
+
+// SendAhead is Send for a frame that overtakes those queued by Send.
+func (o *Outbox) SendAhead(b Body) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.sendLocked(&o.urgent, b)
 }
 
 // Sender returns a Send that takes its frame by value, and so allocates nothing.
@@ -49,16 +57,16 @@ func Sender[T any, P interface {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		*scratch = body
-		o.sendLocked(P(scratch))
+		o.sendLocked(&o.queued, P(scratch))
 	}
 }
 
-func (o *Outbox) sendLocked(b Body) {
+func (o *Outbox) sendLocked(queue *Buffer, b Body) {
 	if o.closing {
 		return
 	}
-	o.queued.Append(b)
-	if len(o.queued.bytes) > o.limit {
+	queue.Append(b)
+	if len(queue.bytes) > o.limit {
 		o.failLocked(ErrBacklog)
 	}
 	o.wakeLocked()
@@ -100,34 +108,57 @@ func (o *Outbox) wakeLocked() {
 
 func (o *Outbox) failLocked(err error) {
 	if o.err == nil {
-		o.err, o.closing, o.queued.bytes = err, true, nil
+		o.err, o.closing, o.queued.bytes, o.urgent.bytes = err, true, nil, nil
 		_ = o.conn.Close()
 	}
 }
 
 func (o *Outbox) write() {
-	const keptSize = 64 << 10 // a burst's larger buffer goes back to the collector
 	defer close(o.done)
-	var batch []byte
+	var batch, urgent, rest []byte // rest is the unwritten end of batch
 	for range o.wake {
 		o.mu.Lock()
-		for len(o.queued.bytes) > 0 {
-			batch, o.queued.bytes = o.queued.bytes, batch[:0]
-			o.mu.Unlock()
-			_, err := o.conn.Write(batch)
-			if cap(batch) > keptSize {
-				batch = nil
+		for o.err == nil && len(o.urgent.bytes)+len(rest)+len(o.queued.bytes) > 0 {
+			var piece []byte
+			if len(o.urgent.bytes) > 0 {
+				urgent, o.urgent.bytes = o.urgent.bytes, urgent[:0]
+				piece = urgent
+			} else {
+				if len(rest) == 0 {
+					batch, o.queued.bytes = o.queued.bytes, batch[:0]
+					if rest = batch; cap(batch) > pieceSize {
+						batch = nil // a burst's buffer goes back to the collector
+					}
+				}
+				piece, rest = cutFrames(rest)
 			}
+			o.mu.Unlock()
+			_, err := o.conn.Write(piece)
 			o.mu.Lock()
 			if err != nil {
 				o.failLocked(err)
 			}
 		}
 		closing := o.closing
-		o.writing = closing
+		o.writing, rest = closing, nil
 		o.mu.Unlock()
 		if closing {
 			return
 		}
 	}
+}
+
+// pieceSize is about the most that an urgent frame waits behind.
+const pieceSize = 64 << 10
+
+// cutFrames splits off whole frames, up to the first that reaches pieceSize.
+func cutFrames(frames []byte) (piece, rest []byte) {
+	if len(frames) <= pieceSize {
+		return frames, nil
+	}
+	end := 0
+	for end < pieceSize {
+		end += frameSize(frames[end:])
+	}
+	return frames[:end], frames[end:]
 }

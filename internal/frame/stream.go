@@ -62,19 +62,22 @@ type Reader struct {
 // NewReader returns a Reader of src.
 func NewReader(src io.Reader) *Reader { return &Reader{src: src, buf: make([]byte, 512)} }
 
-// needed returns the size of the next frame, as far as it is known.
-func (r *Reader) needed() int {
-	if len(r.unread) < headerSize {
+// More reports whether Read has a frame at hand, and so will not block.
+func (r *Reader) More() bool { return len(r.unread) >= frameSize(r.unread) }
+
+// frameSize returns the size of the first frame in p, as far as it is known.
+func frameSize(p []byte) int {
+	if len(p) < headerSize {
 		return headerSize
 	}
-	return headerSize + int(binary.BigEndian.Uint32(r.unread))
+	return headerSize + int(binary.BigEndian.Uint32(p))
 }
 
 // Read decodes the next frame into b.
 func (r *Reader) Read(b Body) error {
 	const batchSize = 32 << 10
 	for {
-		needed := r.needed()
+		needed := frameSize(r.unread)
 		if needed > headerSize+MaxSize {
 			return fmt.Errorf("%w: %d bytes is over the limit of %d", ErrMalformed, needed-headerSize, MaxSize)
 		}

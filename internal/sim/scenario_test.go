@@ -291,6 +291,20 @@ func TestAProcessDoesNotConsentForAnEarlierOne(t *testing.T) {
 	})
 }
 
+func TestATrySitsOutAPeersRestart(t *testing.T) {
+	play(t, 3, func(s scene) {
+		s.restart(C)
+		s.runFor(testLease / 2)
+		waiter := s.hosts[B].lock(ipc.Request{Name: "name"}, 0)
+		try := s.hosts[B].lock(ipc.Request{Name: "name", Try: true}, 0)
+		s.runFor(moment)
+		_, waitingFor := s.hosts[B].site.Problem(s.hosts[B].clock())
+		s.must(len(waitingFor) == 1, "B is waiting for C")
+		s.must(try.refusal != ipc.Busy || waiter.entered, "a lock that nobody can get is not called busy")
+		s.must(s.runUntil(failover, func() bool { return try.done }) && try.refusal != ipc.Unavailable, "the try is decided afterwards")
+	})
+}
+
 func TestAChosenViewOutlivesItsProposerAndARestart(t *testing.T) {
 	play(t, 3, func(s scene) {
 		s.when(membership.Announce, func(proposer *host) {
