@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -133,8 +134,9 @@ func TestStrangersOnThePortChangeNothing(t *testing.T) {
 	}
 }
 
+const python = "/usr/bin/python3" // the system's, which has its packages
+
 func TestTheExampleClientInPython(t *testing.T) {
-	const python = "/usr/bin/python3"
 	if exec.Command(python, "-c", "import msgpack").Run() != nil {
 		t.Skip("needs Python and its msgpack package")
 	}
@@ -152,5 +154,21 @@ func TestTheExampleClientInPython(t *testing.T) {
 	next := take(t, c.Nodes[0].Client, client.Request{Name: "job"})
 	if want := fmt.Sprintf("working with token %d\ndone\n", next.Token()-1); err != nil || out.String() != want {
 		t.Errorf("%v, printing %q and not %q", err, &out, want)
+	}
+}
+
+func TestTheExampleResourceTurnsAwayAnOldToken(t *testing.T) {
+	if exec.Command(python, "-c", "import sqlite3").Run() != nil {
+		t.Skip("needs Python")
+	}
+	n, database := testcluster.Start(t, 1, testcluster.Options{}).Nodes[0], filepath.Join(t.TempDir(), "db")
+	write := func(lock *client.Lock) bool {
+		return exec.Command(python, "../docs/examples/fenced.py", database, fmt.Sprint(lock.Token()), "value").Run() == nil
+	}
+	old := take(t, n.Client, client.Request{Name: "setting"})
+	first := write(old)
+	_ = old.Unlock()
+	if current := take(t, n.Client, client.Request{Name: "setting"}); !first || !write(current) || !write(current) || write(old) {
+		t.Error("want every write stored but the old holder's last")
 	}
 }
