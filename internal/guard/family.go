@@ -2,6 +2,7 @@ package guard
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"sync"
@@ -26,6 +27,9 @@ type family struct {
 	// children proves that all are gone; otherwise, one must keep track of them.
 	adopts bool
 	spared map[int]int64 // births by pid, like known
+	// tether is a pipe whose other end the members inherit. It shows that an
+	// orphan is alive even if it was never seen.
+	tether *os.File
 
 	mu    sync.Mutex
 	known map[int]int64
@@ -39,6 +43,23 @@ func (f *family) spareAllBut(pid int) {
 	f.members()
 	f.spared, f.known = f.known, nil
 	delete(f.spared, pid)
+}
+
+// start calls fork, which starts the first member.
+func (f *family) start(fork func() (int, error)) (pid int, err error) {
+	if !f.adopts {
+		var end *os.File
+		if f.tether, end, err = os.Pipe(); err != nil {
+			return 0, err
+		}
+		defer end.Close()
+		fd, err := inheritable(end)
+		if err != nil {
+			return 0, err
+		}
+		defer syscall.Close(fd)
+	}
+	return fork()
 }
 
 // add keeps track of pid, in case its parent dies.
@@ -157,6 +178,7 @@ func (f *family) watch(pid int) (<-chan syscall.WaitStatus, <-chan struct{}) {
 		for !f.empty() {
 			time.Sleep(interval)
 		}
+		_, _ = io.Copy(io.Discard, f.tether)
 	}()
 	return exited, gone
 }

@@ -72,7 +72,7 @@ func (g *guardian) work() int {
 	}
 
 	group, _ := syscall.Getpgid(g.job.Lock.PID)
-	pid, err := startCommand(g.job.Command, g.environment(), group)
+	pid, err := g.family.start(func() (int, error) { return startCommand(g.job.Command, g.environment(), group) })
 	if err != nil {
 		g.release(client.Unused)
 		status, reason := explainStart(err)

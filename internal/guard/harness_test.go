@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -31,7 +32,8 @@ func TestMain(m *testing.M) {
 	}
 	os.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	os.Setenv("SHELL", "/bin/sh")
-	os.Setenv("GORACE", "atexit_sleep_ms=0")
+	os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE"))
+	_ = flag.Set("test.parallel", "6") // the tests mostly wait
 	m.Run()
 }
 

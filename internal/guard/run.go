@@ -37,9 +37,13 @@ func run(job job, guardian *spawn.Guardian) int {
 	if guardian.Siblings {
 		r.family.spareAllBut(guardian.PID)
 	}
+	restoreTerminal := saveTerminal()
 	r.relay()
 	if r.status < 0 {
-		return r.rescue()
+		r.status = r.rescue()
+	}
+	if r.status == statusLost || r.status == statusOverdue {
+		restoreTerminal()
 	}
 	if r.interrupted && r.keyboard {
 		dieOfInterrupt()
@@ -154,12 +158,4 @@ func dieOfInterrupt() {
 	signal.Reset(syscall.SIGINT)
 	_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
 	time.Sleep(time.Second)
-}
-
-func hasTerminal() bool {
-	fd, err := syscall.Open("/dev/tty", syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
-	if err == nil {
-		_ = syscall.Close(fd)
-	}
-	return err == nil
 }

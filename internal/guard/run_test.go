@@ -71,7 +71,7 @@ func TestHolds(t *testing.T) {
 
 func TestLockCoversBackgroundChildren(t *testing.T) {
 	s := newSite(t, 1)
-	j := s.start(`exec ralock run x -c '(` + untilGo + `) & sleep 0.2; exit 3'`)
+	j := s.start(`exec ralock run x -c '(` + untilGo + `) & exit 3'`)
 	j.await("stays held")
 	s.expect(1, "", `ralock run -n x true`)
 	s.write("go", "")

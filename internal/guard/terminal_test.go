@@ -96,3 +96,16 @@ func TestInteractiveShellUnderALock(t *testing.T) {
 	term.press("\x03", "inner=130")
 	term.press("exit 4\n", "outer=4")
 }
+
+func TestTerminalIsRestoredAfterALoss(t *testing.T) {
+	s := newSite(t, 1)
+	s.write("script", `before=$(stty -g)
+		ralock run x env PS1='inner=$? ' bash --norc -i
+		[ $? = 75 ] && [ "$(stty -g)" = "$before" ] && echo restored && sed s/^/read:/`)
+	term := s.terminal()
+	term.press("sh script\n", "inner=0")
+	term.press("stty -echo -icanon; (exit 3)\n", "inner=3")
+	s.expect(0, "", "ralock break x")
+	term.await("restored")
+	term.press("one\n", "read:one")
+}

@@ -1,0 +1,39 @@
+package guard
+
+import (
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+)
+
+// hasTerminal reports whether there is a keyboard to send signals.
+func hasTerminal() bool {
+	fd, err := syscall.Open("/dev/tty", syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+	if err == nil {
+		_ = syscall.Close(fd)
+	}
+	return err == nil
+}
+
+// saveTerminal returns a function that undoes what a killed editor or shell
+// left behind. The caller's shell would do so only if run died of a signal.
+func saveTerminal() (restore func()) {
+	const tty = 0
+	ours := syscall.Getpgrp()
+	foreground, err := unix.IoctlGetInt(tty, unix.TIOCGPGRP)
+	// In a pipeline the terminal may be a pager's.
+	if err != nil || foreground != ours || !term.IsTerminal(syscall.Stdout) {
+		return func() {}
+	}
+	modes, err := term.GetState(tty)
+	return func() {
+		foreground, _ := unix.IoctlGetInt(tty, unix.TIOCGPGRP)
+		if err == nil && (foreground == ours || syscall.Kill(-foreground, 0) == syscall.ESRCH) {
+			signal.Ignore(syscall.SIGTTOU)
+			_ = unix.IoctlSetPointerInt(tty, unix.TIOCSPGRP, ours)
+			_ = term.Restore(tty, modes)
+		}
+	}
+}
