@@ -20,9 +20,9 @@ while IFS= read -r rule && IFS= read -r file && IFS= read -r old && IFS= read -r
 	fi
 	printf '%s\n' "${source/"$old"/"$new"}" >"$work/mutant.go"
 	printf '{"Replace": {"%s": "%s"}}' "$PWD/$file" "$work/mutant.go" >"$work/overlay.json"
-	go test -overlay "$work/overlay.json" -vet=off -failfast -timeout 2m ./ra ./internal/sim >"$work/log" 2>&1 </dev/null || true
-	if failed=$(grep -m1 -oE '^--- FAIL: \w+' "$work/log"); then
-		echo "caught  $rule (${failed##* })"
+	go test -overlay "$work/overlay.json" -vet=off -failfast -timeout 1m ./ra ./internal/sim >"$work/log" 2>&1 </dev/null || true
+	if failed=$(grep -m1 -oE '^--- FAIL: \w+|test timed out' "$work/log"); then
+		echo "caught  $rule (${failed#--- FAIL: })"
 	else
 		echo "MISSED  $rule"
 		head -n 5 "$work/log"

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/ralock/ralock/internal/lock"
@@ -59,5 +60,15 @@ func (s *Site) slotDenied(c *Claim, held bool) {
 		for slot := range c.Request.Limit {
 			s.ask(c, &lock.Waiter{Name: slotName(c.Request.Name, slot)})
 		}
+	}
+}
+
+// restartSemaphore sends a waiter back to the gate at the end of a run. The
+// locks that it had taken on its way were lost like any others.
+func (s *Site) restartSemaphore(c *Claim) {
+	if c.State == Waiting && slices.ContainsFunc(c.parts, func(w *lock.Waiter) bool { return w.Held }) {
+		s.withdraw(c)
+		s.enqueue(c)
+		s.drain()
 	}
 }

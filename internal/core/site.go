@@ -169,6 +169,7 @@ func (s *Site) follow() {
 		s.run = s.Members.Run()
 		for _, c := range slices.Collect(s.claims.All()) {
 			s.revoke(c, "this node's lease ended")
+			s.restartSemaphore(c)
 		}
 	}
 	if s.view != s.Members.View() {

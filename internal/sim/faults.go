@@ -19,7 +19,7 @@ func (t *trial) scheduleFaults(length time.Duration) {
 	for range 1 + t.rand.IntN(7) {
 		t.during(t.upTo(length), func() { t.fault(pick(t.World, t.hosts...)) })
 	}
-	// Random times seldom fall inside a vote, or among a burst of lock messages.
+	// Random times seldom fall inside a vote.
 	if strikes := t.rand.IntN(4); strikes > 0 {
 		t.onSend = func(from *host, e *membership.Envelope) {
 			if e.Kind > membership.Ack && strikes > 0 && t.now > t.config.Lease/5 && t.oneIn(12) {

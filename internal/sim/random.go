@@ -94,11 +94,14 @@ func (t *trial) scheduleClients(length time.Duration) {
 	}
 	for range bursts {
 		at, spread := t.upTo(length), pick[time.Duration](t.World, 3, 30)*t.net.latency
+		if t.theme != calm && t.oneIn(3) { // chance alone seldom puts a fault inside a burst
+			t.during(at+t.upTo(spread), func() { t.fault(pick(t.World, t.hosts...)) })
+		}
 		for range 2 + t.rand.IntN(4*bursts) {
 			t.during(at+t.upTo(spread), func() { t.startJob(pick(t.World, "a", "a", "b"), t.upTo(3*t.net.latency)) })
 		}
 	}
-	for range t.rand.IntN(4) {
+	for range t.rand.IntN(6) {
 		t.during(t.upTo(length/2), func() { t.startJob(pick(t.World, "a", "long", "long"), t.upTo(length)) })
 	}
 }
@@ -117,7 +120,7 @@ func (t *trial) startJob(name string, work time.Duration) {
 	switch t.rand.IntN(10) {
 	case 0, 1, 2:
 		r.Shared = true
-	case 3:
+	case 3, 4:
 		r.Limit = pick(t.World, 1, 2, 2, 3)
 	}
 	if t.oneIn(15) {
@@ -159,6 +162,7 @@ func (t *trial) heal() {
 		}
 		h.resume()
 		h.start()
+		t.after(time.Millisecond, h.start) // in case it was just about to stop
 		h.do(func(s *core.Site, now core.Now) {
 			if s.Wish() != membership.Serve {
 				s.Resume(now)
@@ -177,7 +181,7 @@ func (t *trial) heal() {
 		}
 	}
 	t.topologyChanged()
-	t.runFor(inFlight)
+	t.runFor(inFlight + 2*time.Millisecond)
 	if t.theme == disaster {
 		t.recover()
 	}

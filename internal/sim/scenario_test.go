@@ -455,6 +455,24 @@ func TestABrokenLockIsFreedOnceItsHolderMustHaveStopped(t *testing.T) {
 	})
 }
 
+func TestASemaphoreWaiterStartsOverWithItsRun(t *testing.T) {
+	play(t, 3, func(s scene) {
+		one := ipc.Request{Name: "name", Limit: 1}
+		holder := s.hosts[B].lock(one, forever)
+		s.enters(holder, moment)
+		waiter := s.hosts[A].lock(one, forever) // it has the name, shared, and waits for the slot
+		s.runFor(moment)
+		s.isolate(A)
+		holder.finish(ipc.Done)
+		writer := s.ask(C)
+		s.enters(writer, failover)
+		s.mend()
+		s.keeps(writer)
+		writer.finish(ipc.Done)
+		s.enters(waiter, time.Second)
+	})
+}
+
 func TestAViewKeepsWaitersInOrder(t *testing.T) {
 	play(t, 3, func(s scene) {
 		holder := s.hold(A)
