@@ -74,6 +74,13 @@ func (f *family) add(pid int) {
 	}
 }
 
+// track takes note of the members, where they could be lost as orphans.
+func (f *family) track() {
+	if !f.adopts {
+		f.members()
+	}
+}
+
 // members searches the process table. Parents come before their children.
 func (f *family) members() (members []process) {
 	f.mu.Lock()
@@ -168,7 +175,7 @@ func (f *family) watch(pid int) (<-chan syscall.WaitStatus, <-chan struct{}) {
 		defer close(gone)
 		const interval = 50 * time.Millisecond
 		for tracking := true; tracking; {
-			f.members()
+			f.track()
 			select {
 			case <-childless:
 				tracking = false

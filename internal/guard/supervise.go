@@ -55,6 +55,7 @@ func (g *guardian) supervise(pid, group int) (status int) {
 				return signalStatus(syscall.SIGKILL)
 			case running:
 				if current, _ := syscall.Getpgid(pid); !m.toGroup || current != group {
+					g.family.track() // its children may be orphans next
 					_ = syscall.Kill(pid, m.signal)
 				}
 			case m.signal == syscall.SIGINT: // shells make background jobs ignore it
