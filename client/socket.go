@@ -36,7 +36,7 @@ func Dial(ctx context.Context, socket string) (*Client, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 		}
-		out := frame.NewOutbox(conn, maxBacklog)
+		out := frame.NewOutbox(frame.Direct(conn), maxBacklog)
 		s := &socketConn{conn: conn, out: out, send: frame.Sender[ipc.Command](out)}
 		go s.read(events, deliver, closed)
 		return s, nil
@@ -66,7 +66,7 @@ func greet(ctx context.Context, socket string) (*net.UnixConn, *frame.Reader, er
 		return nil, nil, ipc.ExplainDial(socket, err)
 	}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	events := frame.NewReader(conn)
+	events := frame.NewReader(frame.Direct(conn))
 	// A refusal can close the connection before the hello is written; the read tells.
 	_ = frame.Write(conn, &ipc.Command{Op: ipc.OpHello, ID: ipc.Version, Text: ipc.ProgramName(filepath.Base(os.Args[0]))})
 	var welcome ipc.Event

@@ -12,6 +12,8 @@ import (
 
 	"github.com/hashicorp/memberlist"
 	"github.com/rs/zerolog"
+
+	"github.com/ralock/ralock/internal/frame"
 )
 
 // Bounds on what strangers can cost.
@@ -75,6 +77,7 @@ func (p *Port) Serve(accept func(net.Conn)) {
 		for {
 			select {
 			case conn := <-p.NetTransport.StreamCh():
+				conn = frame.Direct(conn)
 				go p.sort(conn, p.enrol(conn), accept)
 			case <-p.closed:
 				return

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -46,6 +47,7 @@ type Node struct {
 
 	commands          chan command
 	requests, replies chan inbound
+	unhandled         atomic.Int32 // peers' messages that are read, and not yet handled
 	saves             chan struct{}
 	logs              chan func()
 	surveySlots       chan struct{}

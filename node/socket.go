@@ -138,7 +138,7 @@ func refuse(conn net.Conn, why string) {
 // serveClient reads a client's commands and passes them to the requester.
 func (n *Node) serveClient(conn *net.UnixConn) {
 	defer conn.Close()
-	frames := frame.NewReader(conn)
+	frames := frame.NewReader(frame.Direct(conn))
 	s := n.greetClient(conn, frames)
 	if s == nil {
 		return
@@ -182,7 +182,7 @@ func (n *Node) greetClient(conn *net.UnixConn, frames *frame.Reader) *session {
 		return nil
 	}
 
-	out := frame.NewOutbox(lingering{conn}, clientBacklog)
+	out := frame.NewOutbox(lingering{frame.Direct(conn)}, clientBacklog)
 	s := &session{out: out, tickets: map[uint64]*ticket{}}
 	s.pid, s.uid = peerCredentials(conn)
 	s.program = ipc.ProgramName(hello.Text)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/frame"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -43,7 +44,7 @@ func (m *Mesh) dial(addr string, route []membership.ID, target membership.ID) (e
 	}()
 	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout))
 
-	conn, stops := socket, append(slices.Clone(route), target)
+	conn, stops := frame.Direct(socket), append(slices.Clone(route), target)
 	for i := 0; ; i++ {
 		stop, mine := stops[i], hello{Identity: m.identity(), route: route}
 		if i < len(route) {

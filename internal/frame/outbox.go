@@ -3,6 +3,7 @@ package frame
 import (
 	"errors"
 	"io"
+	"runtime"
 	"sync"
 )
 
@@ -117,6 +118,9 @@ func (o *Outbox) write() {
 	defer close(o.done)
 	var batch, urgent, rest []byte // rest is the unwritten end of batch
 	for range o.wake {
+		// The scheduler runs a goroutine right after the one that woke it. Letting
+		// the others that are ready go first puts their frames in this write too.
+		runtime.Gosched()
 		o.mu.Lock()
 		for o.err == nil && len(o.urgent.bytes)+len(rest)+len(o.queued.bytes) > 0 {
 			var piece []byte
