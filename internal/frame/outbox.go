@@ -117,10 +117,14 @@ func (o *Outbox) failLocked(err error) {
 func (o *Outbox) write() {
 	defer close(o.done)
 	var batch, urgent, rest []byte // rest is the unwritten end of batch
+	// On one processor, as in an agent, a goroutine runs right after the one that
+	// woke it. Letting others go first puts their frames in the same write. With
+	// more they add frames during a write, and yielding would only wake a thread.
+	yields := runtime.GOMAXPROCS(0) == 1
 	for range o.wake {
-		// The scheduler runs a goroutine right after the one that woke it. Letting
-		// the others that are ready go first puts their frames in this write too.
-		runtime.Gosched()
+		if yields {
+			runtime.Gosched()
+		}
 		o.mu.Lock()
 		for o.err == nil && len(o.urgent.bytes)+len(rest)+len(o.queued.bytes) > 0 {
 			var piece []byte
