@@ -92,7 +92,6 @@ func (n *Node) handle(inbox chan inbound) {
 					n.receiveLocked(&batch[i], now)
 				}
 			})
-			n.unhandled.Add(int32(-len(batch)))
 		case <-n.ctx.Done():
 			return
 		}
@@ -199,7 +198,6 @@ func (l links) Receive(peer *wire.Identity, f *wire.Frame) {
 		n.collectSurvey(peer.ID, f.Survey)
 		return
 	}
-	n.unhandled.Add(1)
 	post(n, inbox, in)
 }
 

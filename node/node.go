@@ -10,7 +10,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -47,7 +46,6 @@ type Node struct {
 
 	commands          chan command
 	requests, replies chan inbound
-	unhandled         atomic.Int32 // peers' messages that are read, and not yet handled
 	saves             chan struct{}
 	logs              chan func()
 	surveySlots       chan struct{}

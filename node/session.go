@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
@@ -183,11 +182,6 @@ type embedded struct {
 }
 
 func (e embedded) Send(c ipc.Command) {
-	// A goroutine that locks in a loop never blocks, so it could take the lock a
-	// thousand times before the REQUEST handler got to a peer's request.
-	if c.Op == ipc.OpAcquire && e.n.unhandled.Load() > 0 {
-		runtime.Gosched()
-	}
 	e.n.step(func(now core.Now) { e.n.commandLocked(e.s, &c, now) })
 }
 

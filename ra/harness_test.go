@@ -138,6 +138,9 @@ func (c *cluster) settle() {
 		f := c.inFlight[0]
 		c.inFlight = c.inFlight[1:]
 		c.receive(f)
+		if len(c.story) > 1000 {
+			c.t.Fatal("the messages never end")
+		}
 	}
 }
 

@@ -42,6 +42,7 @@ func (m *machine) Acquire(w *lock.Waiter, floor uint64) {
 	m.highest = max(m.highest+1, floor)
 	w.Seq = m.highest
 	e := m.names.use(w.Name)
+	e.makeWay(floor)
 	if held := e.queue.HeldAgainst(w.Mode); w.Try && (held || e.queue.FirstPatient(w.Mode) != nil) {
 		m.out.Denied = append(m.out.Denied, lock.Denial{Waiter: w, Held: held})
 		return

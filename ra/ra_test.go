@@ -207,6 +207,24 @@ func TestTheWallClockLinesUpWaitersAcrossSites(t *testing.T) {
 	c.wantTurns(holder, queued, later)
 }
 
+func TestATightLoopAsksARivalAFewTimesMore(t *testing.T) {
+	for pause, asks := range map[uint64]int{10: courtesies, 5000: 0} {
+		c, now := newCluster(t, 2), uint64(1e6)
+		lockAgain := func() *lock.Waiter { now += pause; return c.acquire(A, &lock.Waiter{}, now) }
+		first := lockAgain()
+		c.settle()
+		c.wantTurns(first, c.ask(B, X))
+		c.wantTurns(lockAgain())
+		for i := range 2 * courtesies {
+			w := lockAgain()
+			if w.Held != (i >= asks) {
+				t.Errorf("%d µs apart, lock %d: held at once is %v", pause, i, w.Held)
+			}
+			c.wantTurns(w)
+		}
+	}
+}
+
 func TestNobodyEntersWhileTheDoorIsShut(t *testing.T) {
 	c := newCluster(t, 2)
 	c.sites[A].Allow(false)

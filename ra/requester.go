@@ -91,3 +91,20 @@ func (m *machine) deny(e *entry, w *lock.Waiter, held bool) {
 	e.queue.Remove(w)
 	m.out.Denied = append(m.out.Denied, lock.Denial{Waiter: w, Held: held})
 }
+
+// courtesies is how many more times a tight loop asks a rival that has gone quiet.
+const courtesies = 8
+
+// makeWay keeps a tight loop from hogging a contested lock. With every
+// permission in hand it would never block, and could enter thousands of times
+// while a rival's next REQUEST was still on its way. So it asks the rival again.
+func (e *entry) makeWay(now uint64) {
+	const tightLoop = 1000 // microseconds
+	if now == 0 || now-e.askedAt > tightLoop {
+		e.courtesies = 0
+	} else if e.courtesies > 0 && e.permits[lock.Exclusive].Has(e.rival) {
+		e.courtesies--
+		e.forget(e.rival)
+	}
+	e.askedAt = now
+}

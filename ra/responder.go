@@ -40,6 +40,7 @@ func (m *machine) reviewDeferred(e *entry) {
 	for _, r := range e.deferred {
 		if !m.answer(e, &r) {
 			kept = append(kept, r)
+			e.rival, e.courtesies = r.from, courtesies
 		}
 	}
 	e.deferred = kept

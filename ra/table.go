@@ -18,6 +18,10 @@ type entry struct {
 	asked    lock.Set    // the peers that owe onWire an answer
 	deferred []request   // at most one for each peer, earliest first
 
+	askedAt    uint64    // the wall clock at the latest local request
+	rival      lock.Peer // the peer that last had to wait here
+	courtesies uint8     // that it is still owed
+
 	idle bool
 	link list.Link[entry]
 }
@@ -64,7 +68,7 @@ func (t *table) use(name string) *entry {
 	return e
 }
 
-// retire keeps an entry without holders or waiters only if it has permissions.
+// retire keeps an entry without holders or waiters only if it knows something.
 func (t *table) retire(e *entry) {
 	if !e.idle {
 		t.busy.Remove(&e.link)
@@ -72,7 +76,7 @@ func (t *table) retire(e *entry) {
 		e.idle = true
 		t.idlers++
 	}
-	if e.permits[lock.Shared].Empty() {
+	if e.permits[lock.Shared].Empty() && e.courtesies == 0 {
 		t.drop(e)
 	} else if t.idlers > maxIdle {
 		t.drop(t.idle.Front())
