@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/ralock/ralock/client"
+)
+
+// A cluster is a test's hosts, their network, and what their holders did.
+type cluster struct {
+	test
+	id      int64
+	dir     string
+	log     *os.File
+	rand    *rand.Rand // only for the test's own goroutine, so that a seed repeats its choices
+	hosts   []*host
+	history history
+	failed  atomic.Bool
+
+	ctx     context.Context // ends with the test
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+}
+
+var clusters, serial atomic.Int64
+
+// unique returns a name that this process has not used.
+func unique(prefix string) string { return fmt.Sprint(prefix, "-", serial.Add(1)) }
+
+func newCluster(t test) *cluster {
+	c := &cluster{test: t, id: clusters.Add(1), rand: rand.New(rand.NewPCG(t.seed, 0))}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.dir = filepath.Join(os.Getenv("FAULTS_DIR"), t.algorithm+"-"+t.name)
+	c.log = c.openLog("test.log")
+	for i := range t.nodes {
+		name := fmt.Sprint("n", i+1)
+		c.hosts = append(c.hosts, &host{
+			c: c, name: name, number: i + 1, log: c.openLog(name + ".log"),
+			wrappers: map[*os.Process]bool{},
+		})
+	}
+	return c
+}
+
+func (c *cluster) path(name string) string { return filepath.Join(c.dir, name) }
+
+func (c *cluster) openLog(name string) *os.File {
+	if err := os.MkdirAll(c.dir, 0o755); err != nil {
+		log.Fatal(err)
+	}
+	f, err := os.OpenFile(c.path(name), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return f
+}
+
+// found starts the cluster as an operator would.
+func (c *cluster) found() {
+	c.makeBridge()
+	for _, h := range c.hosts {
+		c.must(os.Mkdir(h.dataDir(), 0o700))
+	}
+	if c.name == fullDiskName {
+		c.command("mount -t tmpfs -o size=256k,mode=700 disk", c.hosts[0].dataDir())
+	}
+	first := c.hosts[0]
+	c.command("ralock init --name "+first.name+" --algorithm", c.algorithm, "--lease", c.lease.String(), "--data-dir", first.dataDir())
+	key, err := os.ReadFile(filepath.Join(first.dataDir(), "cluster.key"))
+	c.must(err)
+	c.must(os.WriteFile(c.path("cluster.key"), key, 0o600))
+
+	c.heal()
+	for _, h := range c.hosts {
+		c.eventually(h.name+"'s socket", func(ctx context.Context) bool {
+			h.client, err = client.Dial(ctx, h.socket())
+			return err == nil
+		})
+	}
+	c.settle()
+}
+
+// heal ends every fault.
+func (c *cluster) heal() {
+	c.uncut()
+	for _, h := range c.hosts {
+		h.signalAll(syscall.SIGCONT)
+	}
+	for _, h := range c.hosts {
+		h.boot()
+	}
+}
+
+// settle waits until every host is an active member, and can lock.
+func (c *cluster) settle() {
+	for _, h := range c.hosts {
+		c.eventually(h.name+" to see everyone active", func(ctx context.Context) bool {
+			status, err := h.client.Status(ctx)
+			return err == nil && status.Ready && status.Active == c.nodes
+		})
+	}
+	c.progress(c.hosts)
+}
+
+// progress returns how long it takes until each of hosts has got a free lock.
+func (c *cluster) progress(hosts []*host) time.Duration {
+	began := now()
+	var probes []*holder
+	for _, h := range hosts {
+		probes = append(probes, h.take(goClient, client.Request{Name: unique("probe")}, 0))
+	}
+	last := began
+	for _, p := range probes {
+		last = max(last, p.entry().Start)
+	}
+	return last - began
+}
+
+// recoveryBound is the promised time from the last fault until locks work.
+func (c *cluster) recoveryBound() time.Duration { return c.lease*12/10 + time.Second }
+
+func (c *cluster) without(hosts ...*host) []*host {
+	return slices.DeleteFunc(slices.Clone(c.hosts), func(h *host) bool { return slices.Contains(hosts, h) })
+}
+
+func (c *cluster) close() {
+	c.cancel()
+	for _, h := range c.hosts {
+		h.powerOff()
+	}
+	c.workers.Wait()
+	for _, h := range c.hosts {
+		if h.client != nil {
+			h.client.Close()
+		}
+	}
+	_ = syscall.Unmount(c.hosts[0].dataDir(), 0) // if it is a small disk
+}
+
+func pick[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }

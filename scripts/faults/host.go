@@ -1,0 +1,186 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/ralock/ralock/client"
+)
+
+const httpPort = "9946"
+
+// A host is a network namespace and the processes in it.
+type host struct {
+	c      *cluster
+	name   string
+	number int
+	moved  bool // to its second address
+	log    *os.File
+	client *client.Client
+	agent  *agent
+
+	mu       sync.Mutex
+	on       bool
+	wrappers map[*os.Process]bool // each `ralock run`, and whether the suite has killed it
+}
+
+type agent struct {
+	*os.Process
+	doomed atomic.Bool // its exit is expected
+	gone   chan struct{}
+}
+
+func (h *host) String() string  { return h.name }
+func (h *host) dataDir() string { return h.c.path(h.name) }
+func (h *host) socket() string  { return "/run/" + h.port() + ".sock" }
+func (h *host) netns() string   { return "/run/netns/" + h.port() }
+
+func (h *host) ralock(args ...string) *exec.Cmd {
+	cmd := exec.Command("nsenter", append([]string{"--net=" + h.netns(), "ralock"}, args...)...)
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "RALOCK_SOCKET=" + h.socket()}
+	cmd.Stdout, cmd.Stderr = h.log, h.log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the user's terminal
+	return cmd
+}
+
+// boot starts whatever of the host is not running.
+func (h *host) boot() {
+	if !h.on {
+		h.plugIn()
+		h.mu.Lock()
+		h.on = true
+		h.mu.Unlock()
+	}
+	if h.agent != nil {
+		if !h.agent.doomed.Load() && !isClosed(h.agent.gone) {
+			return
+		}
+		h.awaitExit()
+	}
+	var sponsors []string
+	for _, other := range h.c.hosts {
+		sponsors = append(sponsors, other.address())
+	}
+	cmd := h.ralock("agent", "--name", h.name, "--data-dir", h.dataDir(), "--key-file", h.c.path("cluster.key"),
+		"--bind", h.address(), "--join", strings.Join(sponsors, ","), "--http", h.address()+":"+httpPort,
+		"--drain-timeout", (h.c.lease / 10).String())
+	h.c.must(cmd.Start())
+	a := &agent{Process: cmd.Process, gone: make(chan struct{})}
+	h.agent = a
+	go func() {
+		defer close(a.gone)
+		err := cmd.Wait()
+		if !a.doomed.Load() || cmd.ProcessState.ExitCode() > 0 {
+			h.c.failf("%s's agent ended by itself (%v); see %s", h, err, h.log.Name())
+		}
+	}()
+}
+
+func (h *host) awaitExit() { h.c.await(h.name+"'s agent to exit", h.agent.gone) }
+
+// signalAgent does nothing to an agent that is gone.
+func (h *host) signalAgent(sig syscall.Signal) {
+	if h.agent == nil {
+		return
+	}
+	if sig != syscall.SIGSTOP {
+		h.agent.doomed.Store(true)
+	}
+	_ = h.agent.Signal(sig)
+}
+
+func (h *host) leave() {
+	h.agent.doomed.Store(true)
+	h.c.must(h.ralock("leave", "--timeout", (h.c.lease / 10).String()).Run())
+	h.awaitExit()
+}
+
+// move gives the host its other address, with the agent down.
+func (h *host) move() {
+	h.signalAgent(syscall.SIGKILL)
+	h.moved = !h.moved
+	if h.on {
+		h.setAddress()
+	}
+}
+
+// powerOff cuts the host off first, so that no FIN tells its peers.
+func (h *host) powerOff() {
+	h.mu.Lock()
+	wasOn := h.on
+	h.on = false
+	h.mu.Unlock()
+	if !wasOn {
+		return
+	}
+	h.c.command("ip link set " + h.port() + " down")
+	h.signalAgent(syscall.SIGKILL)
+	h.signalWrappers(syscall.SIGKILL)
+	for h.signalAll(syscall.SIGKILL) > 0 {
+	}
+	h.c.command("ip link delete " + h.port())
+	h.c.command("ip netns delete " + h.port())
+}
+
+// signalAll returns how many processes the host had. The suite has its own
+// process table, so it sees none but its own.
+func (h *host) signalAll(sig syscall.Signal) (n int) {
+	netns, err := os.Stat(h.netns())
+	if err != nil {
+		return 0
+	}
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	for _, dir := range processes {
+		if its, err := os.Stat(dir + "/ns/net"); err == nil && os.SameFile(its, netns) {
+			pid, _ := strconv.Atoi(filepath.Base(dir))
+			_ = syscall.Kill(pid, sig)
+			n++
+		}
+	}
+	return n
+}
+
+func (h *host) signalWrappers(sig syscall.Signal) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for p := range h.wrappers {
+		if sig == syscall.SIGKILL {
+			h.wrappers[p] = true
+		}
+		_ = p.Signal(sig)
+	}
+}
+
+var errKilled = errors.New("killed by the suite")
+
+func (h *host) startWrapper(cmd *exec.Cmd) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.on {
+		return fmt.Errorf("%s is off", h)
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	h.wrappers[cmd.Process] = false
+	return nil
+}
+
+func (h *host) waitWrapper(cmd *exec.Cmd) error {
+	err := cmd.Wait()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.wrappers[cmd.Process] {
+		err = errKilled
+	}
+	delete(h.wrappers, cmd.Process)
+	return err
+}

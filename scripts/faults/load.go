@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/ralock/ralock/client"
+)
+
+var mix = []client.Request{
+	{Name: "mutex"},
+	{Name: "mutex", Try: true},
+	{Name: "table"},
+	{Name: "table", Shared: true},
+	{Name: "table", Shared: true},
+	{Name: "table", Shared: true, Try: true},
+	{Name: "pool"},
+	{Name: "pool", Limit: 2},
+	{Name: "pool", Limit: 2},
+	{Name: "pool", Limit: 2, Try: true},
+}
+
+// startLoad keeps every host asking for a few names until the test ends.
+func (c *cluster) startLoad() {
+	repeat := func(pause time.Duration, do func(*rand.Rand)) {
+		r := rand.New(rand.NewPCG(c.rand.Uint64(), 0))
+		c.workers.Go(func() {
+			for sleep(c.ctx, upTo(r, pause)) {
+				do(r)
+			}
+		})
+	}
+	const work = 80 * time.Millisecond
+	for _, h := range c.hosts {
+		for range 2 {
+			repeat(200*time.Millisecond, func(r *rand.Rand) { <-h.take(goClient, pick(r, mix), upTo(r, work)).done })
+		}
+		repeat(3*time.Second, func(r *rand.Rand) { <-h.take(pick(r, jobStyles), pick(r, mix), upTo(r, work)).done })
+		repeat(time.Second, func(r *rand.Rand) { // a waiter that gives up
+			w := h.take(goClient, pick(r, mix), upTo(r, work))
+			sleep(c.ctx, upTo(r, work/4))
+			w.release()
+			<-w.done
+		})
+	}
+	repeat(4*c.lease, func(r *rand.Rand) { pick(r, c.hosts).breakLock(pick(r, mix).Name) })
+}
+
+// breakLock may well fail, in the middle of a fault.
+func (h *host) breakLock(name string) {
+	ctx, cancel := context.WithTimeout(h.c.ctx, h.c.lease)
+	defer cancel()
+	_, err := h.client.Break(ctx, name)
+	h.c.notef("break %s from %s: error %v", name, h, err)
+}
+
+func upTo(r *rand.Rand, limit time.Duration) time.Duration {
+	return time.Duration(r.Int64N(int64(limit)))
+}
+
+// A stake is a holder that stays in, and a rival on another host who enters as
+// soon as the cluster lets it. Any lock handed on too early shows as an overlap.
+type stake struct{ holder, rival *holder }
+
+func (c *cluster) stake(h *host, s style, r client.Request) stake {
+	holder := h.take(s, r, untilReleased)
+	holder.entry()
+	rival := pick(c.rand, c.without(h)).take(goClient, client.Request{Name: r.Name}, 0)
+	return stake{holder, rival}
+}
+
+// stakeAll puts a stake of a random kind on each of hosts.
+func (c *cluster) stakeAll(hosts []*host) (stakes []stake) {
+	for _, h := range hosts {
+		r := pick(c.rand, []client.Request{{}, {}, {}, {Shared: true}, {Limit: 2}})
+		r.Name = "stake-" + h.name
+		stakes = append(stakes, c.stake(h, pick(c.rand, styles), r))
+	}
+	return stakes
+}
+
+// lift ends stakes, and complains of each that was lost though its host was not harmed.
+func (c *cluster) lift(stakes []stake, harmed map[*host]bool) {
+	for _, s := range stakes {
+		if err := s.holder.finish(); err != nil && !harmed[s.holder.host] {
+			c.missf("%s lost %s though it reached a majority: %v", s.holder.host, s.holder.request.Name, err)
+		}
+	}
+	for _, s := range stakes {
+		s.rival.entry()
+		_ = s.rival.finish()
+	}
+}

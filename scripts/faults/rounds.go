@@ -1,0 +1,113 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// A campaign is a series of rounds: stake, inject, wait, heal, see locks work.
+type campaign struct {
+	*cluster
+	spared     []*host // whose agents are never ended
+	deck       []fault
+	injected   int
+	recoveries []time.Duration
+}
+
+func (c *campaign) round(length time.Duration, faults ...fault) {
+	stakes := c.stakeAll(c.hosts)
+	harmed := map[*host]bool{}
+	for i, f := range faults {
+		if i > 0 {
+			time.Sleep(upTo(c.rand, c.lease*12/10))
+		}
+		hosts := c.shuffled()
+		for f.ends == victim && slices.Contains(c.spared, hosts[0]) {
+			hosts = c.shuffled()
+		}
+		c.injected++
+		c.notef("fault %d: %s %v", c.injected, f.name, hosts)
+		hit := f.inject(c.cluster, hosts)
+		if i > 0 {
+			hit = hosts // two faults can cost anyone the majority
+		}
+		for _, h := range hit {
+			harmed[h] = true
+		}
+	}
+	time.Sleep(length)
+	c.heal()
+	c.notef("healed")
+	took := c.progress(c.hosts)
+	c.notef("every host has locked after %v", took)
+	c.recoveries = append(c.recoveries, took)
+	c.settle()
+	c.lift(stakes, harmed)
+}
+
+func (c *campaign) shuffled() []*host {
+	hosts := slices.Clone(c.hosts)
+	c.rand.Shuffle(len(hosts), func(i, j int) { hosts[i], hosts[j] = hosts[j], hosts[i] })
+	return hosts
+}
+
+// draw deals every kind of fault before it repeats one.
+func (c *campaign) draw() fault {
+	if len(c.deck) == 0 {
+		c.deck = slices.DeleteFunc(faultsNamed(c.only), func(f fault) bool { return f.ends == everybody && len(c.spared) > 0 })
+		if len(c.deck) == 0 {
+			c.fatalf("no fault for this mode has %q in its name", c.only)
+		}
+		c.rand.Shuffle(len(c.deck), func(i, j int) { c.deck[i], c.deck[j] = c.deck[j], c.deck[i] })
+	}
+	f := c.deck[0]
+	c.deck = c.deck[1:]
+	return f
+}
+
+// randomRound heals before, during or after the failover. One round in three
+// has a second fault land on the first.
+func (c *campaign) randomRound() {
+	faults := []fault{c.draw()}
+	if c.rand.IntN(3) == 0 && len(c.deck) > 0 && c.deck[0].name != leaveFault {
+		faults = append(faults, c.draw())
+	}
+	c.round(upTo(c.rand, 2*c.lease), faults...)
+}
+
+func (c *campaign) report() {
+	c.bound(fmt.Sprintf("%d faults; from healing until every host has locked", c.injected), c.recoveries, c.recoveryBound())
+}
+
+func randomFaults(cl *cluster) {
+	c := campaign{cluster: cl}
+	defer c.report()
+	c.reportf("%d hosts, lease %v, seed %d", c.nodes, c.lease, c.seed)
+	c.startLoad()
+	for c.injected < c.faults {
+		c.randomRound()
+	}
+}
+
+// shortTests shares the kinds of fault among small clusters, to be quick. Each
+// fault lasts long enough for a failover.
+func shortTests(o options) (tests []test) {
+	const shares = 2
+	o.nodes, o.lease, o.timed = 3, 2*time.Second, false
+	for _, o.algorithm = range []string{"ra", "central"} {
+		for share := range shares {
+			tests = append(tests, test{fmt.Sprint("short-", share+1), o, func(cl *cluster) {
+				c := campaign{cluster: cl}
+				c.startLoad()
+				for i, f := range faultsNamed(c.only) {
+					if i%shares == share {
+						c.round(c.lease*14/10, f)
+					}
+				}
+				c.reportf("locks worked again after each of %d faults", c.injected)
+			}})
+		}
+	}
+	return tests
+}
