@@ -160,25 +160,36 @@ func (m *Machine) onAck(from ID, msg *Message, now clock.Time) (news bool) {
 	if msg.Run == m.run && m.runEnd != 0 {
 		m.extendLease(p, msg.Sent)
 	}
-	// Only a live member's name is taken. One that is down makes way.
-	if !m.isMember && m.wish == Serve && theirs.Active && theirs.Name == m.state.Name {
-		m.err = fmt.Errorf("%w: %q is an active member at %s", ErrNameTaken, theirs.Name, theirs.Addr)
+	if !m.isMember && m.wish == Serve {
+		m.err = m.refusal(theirs)
 	}
 	return news
+}
+
+// refusal returns why this node cannot join, now that it has heard from a member.
+func (m *Machine) refusal(heard *Member) error {
+	v := m.state.View
+	switch {
+	case heard.Active && heard.Name == m.state.Name: // one that is down makes way
+		return fmt.Errorf("%w: %q is an active member at %s", ErrNameTaken, heard.Name, heard.Addr)
+	case m.active.Len() == lock.MaxPeers && v.Named(m.state.Name) == nil:
+		return ErrFull
+	}
+	return nil
 }
 
 // extendLease counts an acknowledgement of a heartbeat that was sent at sent.
 func (m *Machine) extendLease(by *peer, sent clock.Time) {
 	v := m.state.View
 	by.ackedUs = max(by.ackedUs, sent)
-	// Acknowledgements come in any order, so any of them may complete a majority.
+	m.times = m.times[:0]
 	for i := range m.peers {
-		since := m.peers[i].ackedUs
-		if since != 0 && since.Add(v.Lease) > m.leaseEnd &&
-			m.count(func(p *peer) bool { return p.ackedUs >= since }) >= v.Majority() {
-			m.leaseEnd = since.Add(v.Lease)
-			m.runEnd = m.leaseEnd
-		}
+		m.times = append(m.times, m.peers[i].ackedUs)
+	}
+	slices.Sort(m.times)
+	if since := m.times[len(m.times)-v.Majority()]; since != 0 && since.Add(v.Lease) > m.leaseEnd {
+		m.leaseEnd = since.Add(v.Lease)
+		m.runEnd = m.leaseEnd
 	}
 }
 

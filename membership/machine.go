@@ -3,7 +3,6 @@ package membership
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/lock"
@@ -12,6 +11,7 @@ import (
 // Errors that stop a node.
 var (
 	ErrNameTaken = errors.New("the name is taken")
+	ErrFull      = fmt.Errorf("the cluster has %d members, which is the limit", lock.MaxPeers)
 	ErrCopied    = errors.New("the data directory is an old copy or a clone")
 )
 
@@ -19,7 +19,7 @@ var (
 // messages go to Sends, and the caller stores what Unsaved returns.
 //
 // lease.go has the heartbeats and the rules that make a lease safe, paxos.go
-// the voting, and plan.go what to propose.
+// the voting, plan.go what to propose, and install.go the move to a new view.
 type Machine struct {
 	// Sends is the messages to send, which the caller takes and empties.
 	Sends []Envelope
@@ -37,10 +37,11 @@ type Machine struct {
 
 	run       Run
 	wish      Wish
-	needsView bool       // the caller asked for one
-	leaseEnd  clock.Time // of run; 0 before its first lease
-	runEnd    clock.Time // when run ends unless its lease is extended; 0 until it is active
-	said      *Report    // in the last heartbeat
+	needsView bool         // the caller asked for one
+	leaseEnd  clock.Time   // of run; 0 before its first lease
+	runEnd    clock.Time   // when run ends unless its lease is extended; 0 until it is active
+	said      *Report      // in the last heartbeat
+	times     []clock.Time // scratch
 	nextBeat  clock.Time
 	wake      clock.Time
 
@@ -238,86 +239,6 @@ func (m *Machine) wakeBy(t, now clock.Time) {
 	}
 }
 
-// install moves to a view, if it is newer. The node acts on it before it is on
-// disk: forgetting it in a crash is like not having heard of it yet.
-func (m *Machine) install(v *View, now clock.Time) {
-	if old := m.state.View; old != nil && (v.Epoch <= old.Epoch || v.Cluster != old.Cluster) {
-		return
-	}
-	m.adopt(v, now)
-	m.state.Vote = Vote{}
-	m.changes++
-}
-
-func (m *Machine) adopt(v *View, now clock.Time) {
-	old, known := m.state.View, slices.Concat(m.peers, m.strangers)
-	// A majority of a view meets a majority of the next, but perhaps not of a
-	// later one with other members. So a node that may not share a member with
-	// every lease's majority behaves as if it had just acknowledged everyone.
-	unsure := !m.isMember || v.Epoch != old.Epoch+1 || len(v.Members) < len(old.Members)
-
-	m.state.View, m.active = v, v.Active()
-	m.self, m.isMember = v.Find(m.state.ID)
-	m.peers, m.strangers = make([]peer, len(v.Members)), nil
-	for i, member := range v.Members {
-		m.peers[i].id = member.ID
-	}
-	for _, k := range known {
-		k.report, k.ackedUs = nil, 0
-		if p, ok := v.Find(k.id); ok {
-			m.peers[p] = k
-		} else if k.id != m.state.ID {
-			m.strangers = append(m.strangers, k)
-		}
-	}
-	for p := range m.active.All() {
-		if unsure || !old.hasActive(&v.Members[p]) {
-			m.peers[p].protected = max(m.peers[p].protected, now.Add(outlast(v.LongestLease())))
-		}
-	}
-
-	m.installedAt, m.settledAt, m.votedAt, m.nextBeat = now, 0, 0, now
-	m.needsView, m.unsent = false, nil
-	m.proposer = proposer{order: m.order}
-	m.followView(now)
-}
-
-func (v *View) hasActive(m *Member) bool {
-	p, ok := v.Find(m.ID)
-	return ok && v.Members[p].Active && v.Members[p].Run == m.Run
-}
-
-// followView starts or ends the current run as the view says.
-func (m *Machine) followView(now clock.Time) {
-	mine := Member{}
-	if m.isMember {
-		mine = *m.member()
-	}
-	switch {
-	case mine.Run.Start >= m.run.Start && !mine.Run.SameProcess(m.run):
-		m.err = fmt.Errorf("%w: this is start %d of member %q, and the cluster has already seen a start %d",
-			ErrCopied, m.run.Start, mine.Name, mine.Run.Start)
-	case mine.Active && mine.Run == m.run:
-		if m.runEnd == 0 {
-			m.runEnd = now.Add(m.state.View.Lease)
-		}
-	case mine.Run == m.run || m.runEnd != 0:
-		m.endRun()
-	}
-}
-
-func (m *Machine) noteSettled(now clock.Time) {
-	if m.settledAt != 0 {
-		return
-	}
-	if m.isMember {
-		m.peers[m.self].stored = m.stored.epoch()
-	}
-	if m.count(func(p *peer) bool { return p.stored >= m.epoch() }) >= m.state.View.Majority() {
-		m.settledAt = now
-	}
-}
-
 func (m *Machine) epoch() uint64 { return m.state.View.epoch() }
 
 func (m *Machine) member() *Member { return &m.state.View.Members[m.self] }
@@ -331,16 +252,6 @@ func (m *Machine) find(id ID) *peer {
 		}
 	}
 	return nil
-}
-
-// count returns how many members pass a test.
-func (m *Machine) count(test func(*peer) bool) (n int) {
-	for i := range m.peers {
-		if test(&m.peers[i]) {
-			n++
-		}
-	}
-	return n
 }
 
 func (m *Machine) send(to ID, msg Message) {

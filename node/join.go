@@ -8,6 +8,7 @@ import (
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/membership"
 	"github.com/ralock/ralock/wire"
 )
 
@@ -44,6 +45,10 @@ func (n *Node) keepInTouch(sponsors *sponsors) {
 	}
 }
 
+// A node that joined with such an address would get a vote, and then be out of
+// reach of every other newcomer.
+var errLoopback = errors.New("other hosts cannot dial this node's loopback address; give this host's address with --bind")
+
 // sponsors contacts the addresses of --join.
 type sponsors struct {
 	node       *Node
@@ -70,6 +75,11 @@ func (s *sponsors) contact() error {
 	}
 	attempts.Wait()
 
+	// A node whose members are all gone has only its sponsors to bring it up to date.
+	for id := range n.mesh.Links() {
+		n.update(func(m *membership.Machine, now clock.Time) { m.Connected(id, now) })
+	}
+
 	var linked bool
 	for _, err := range results {
 		linked = linked || err == nil
@@ -93,7 +103,7 @@ func (s *sponsors) contact() error {
 				"Wipe the data directory of one of them and let it join the other", sponsor)
 		case view == nil && !linked && errors.Is(err, wire.ErrWrongKey):
 			return fmt.Errorf("cannot join through %s: wrong key, %w; give a copy of that cluster's cluster.key with --key-file", sponsor, err)
-		case view == nil && !linked && errors.Is(err, wire.ErrVersion):
+		case view == nil && !linked && (errors.Is(err, wire.ErrVersion) || errors.Is(err, errLoopback)):
 			return fmt.Errorf("cannot join through %s: %w", sponsor, err)
 		case complain && (!linked && !alone || errors.Is(err, wire.ErrWrongKey)):
 			s.complained = clock.Now()
@@ -109,6 +119,10 @@ func (s *sponsors) contact() error {
 func (s *sponsors) introduce(sponsor string) error {
 	addresses, err := resolve(s.node.ctx, sponsor, defaultPort)
 	for _, address := range addresses {
+		if s.node.port.Advertised.Addr().IsLoopback() && !address.Addr().IsLoopback() {
+			err = errLoopback
+			continue
+		}
 		failure := s.node.mesh.Introduce(address.String())
 		if failure == nil {
 			return nil

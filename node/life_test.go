@@ -121,6 +121,16 @@ func TestANewcomersWrongKeyDoesNotStopTheFounder(t *testing.T) {
 	}
 }
 
+func TestANodeOnLoopbackDoesNotJoinAnotherHost(t *testing.T) {
+	config := testcluster.Start(t, 1, testcluster.Options{}).NextConfig()
+	config.Join = []string{"192.0.2.1"} // refused before it is dialed
+	n := must(node.Start(config))
+	defer n.Close()
+	if err := n.WaitReady(ctx); err == nil || !strings.Contains(err.Error(), "--bind") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAnEmbeddedNodeLeaves(t *testing.T) {
 	c := testcluster.Start(t, 2, testcluster.Options{})
 	if err := c.Nodes[0].Leave(ctx, time.Minute); err != nil {

@@ -44,6 +44,11 @@ func (n *Node) step(event func(core.Now)) {
 	}
 }
 
+// update is a step that changes the membership machine.
+func (n *Node) update(change func(*membership.Machine, clock.Time)) {
+	n.step(func(now core.Now) { n.site.Update(now, change) })
+}
+
 // requester asks for locks and releases them on behalf of socket clients, and
 // lets time pass.
 func (n *Node) requester() {
@@ -218,7 +223,5 @@ func post[T any](n *Node, inbox chan T, item T) bool {
 }
 
 func (n *Node) suspect(id membership.ID) {
-	n.step(func(now core.Now) {
-		n.site.Update(now, func(m *membership.Machine, t clock.Time) { m.Suspect(id, t) })
-	})
+	n.update(func(m *membership.Machine, now clock.Time) { m.Suspect(id, now) })
 }

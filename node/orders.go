@@ -37,13 +37,8 @@ func (n *Node) awaitView(lease time.Duration, met func() bool) error {
 }
 
 func (n *Node) order(order membership.Order, lease time.Duration, met func() bool) error {
-	set := func(order *membership.Order) {
-		n.step(func(now core.Now) {
-			n.site.Update(now, func(m *membership.Machine, t clock.Time) { m.SetOrder(order, t) })
-		})
-	}
-	set(&order)
-	defer set(nil)
+	n.update(func(m *membership.Machine, now clock.Time) { m.SetOrder(&order, now) })
+	defer n.update(func(m *membership.Machine, now clock.Time) { m.SetOrder(nil, now) })
 	return n.awaitView(lease, met)
 }
 

@@ -173,15 +173,15 @@ func (t *trial) heal() {
 	t.net.cut, t.net.lag, t.net.relays = [maxHosts][maxHosts]bool{}, [maxHosts][maxHosts]time.Duration{}, true
 	inFlight := t.net.spikes
 	t.net.spikes, t.net.loss = 0, 0
-	for i, a := range t.hosts {
-		for _, b := range t.hosts[:i] {
-			if a.site != nil && a.site.Members.View() == nil || b.site != nil && b.site.Members.View() == nil {
-				t.disconnect(a, b) // a joiner's first heartbeat is never lost on a real link
+	t.topologyChanged()
+	t.runFor(inFlight + 2*time.Millisecond)
+	for _, h := range t.running() { // as an agent outside the cluster keeps greeting its sponsors
+		if _, member := h.site.Members.Self(); !member {
+			for _, sponsor := range t.running() {
+				h.update(func(m *membership.Machine, now clock.Time) { m.Connected(sponsor.disk.ID, now) })
 			}
 		}
 	}
-	t.topologyChanged()
-	t.runFor(inFlight + 2*time.Millisecond)
 	if t.theme == disaster {
 		t.recover()
 	}

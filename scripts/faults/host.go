@@ -23,6 +23,7 @@ type host struct {
 	name   string
 	number int
 	moved  bool // to its second address
+	leaves int  // times that it has left the cluster
 	log    *os.File
 	client *client.Client
 	agent  *agent
@@ -98,6 +99,7 @@ func (h *host) signalAgent(sig syscall.Signal) {
 }
 
 func (h *host) leave() {
+	h.leaves++
 	h.agent.doomed.Store(true)
 	h.c.must(h.ralock("leave", "--timeout", (h.c.lease / 10).String()).Run())
 	h.awaitExit()

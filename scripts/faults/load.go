@@ -61,13 +61,16 @@ func upTo(r *rand.Rand, limit time.Duration) time.Duration {
 
 // A stake is a holder that stays in, and a rival on another host who enters as
 // soon as the cluster lets it. Any lock handed on too early shows as an overlap.
-type stake struct{ holder, rival *holder }
+type stake struct {
+	holder, rival *holder
+	leaves        int // of the rival's host, at the start
+}
 
 func (c *cluster) stake(h *host, s style, r client.Request) stake {
 	holder := h.take(s, r, untilReleased)
 	holder.entry()
 	rival := pick(c.rand, c.without(h)).take(goClient, client.Request{Name: r.Name}, 0)
-	return stake{holder, rival}
+	return stake{holder, rival, rival.host.leaves}
 }
 
 // stakeAll puts a stake of a random kind on each of hosts.
@@ -88,7 +91,12 @@ func (c *cluster) lift(stakes []stake, harmed map[*host]bool) {
 		}
 	}
 	for _, s := range stakes {
-		s.rival.entry()
-		_ = s.rival.finish()
+		rival := s.rival
+		if rival.host.leaves > s.leaves { // a node that leaves turns its waiters away
+			_ = rival.finish()
+			rival = rival.host.take(goClient, rival.request, 0)
+		}
+		rival.entry()
+		_ = rival.finish()
 	}
 }
