@@ -159,7 +159,9 @@ func (h *host) handle(e *event) {
 		return
 	case e.isLock:
 		h.site.Receive(&e.lock, h.now())
-		w.judge.delivered(e.from, h, &e.lock)
+		if !e.repeated { // a coordinator ignores such a request, as if it had been lost
+			w.judge.delivered(e.from, h, &e.lock)
+		}
 	default:
 		h.site.Update(h.now(), func(m *membership.Machine, t clock.Time) { m.Receive(e.lock.Peer, &e.member, t) })
 	}

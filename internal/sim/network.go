@@ -30,6 +30,7 @@ type network struct {
 type pipe struct {
 	connection int  // the latest between the two hosts
 	adopted    int  // the one that the sender writes to
+	told       int  // the one that the sender has repeated its requests on
 	flowing    bool // once a byte is lost, so is all after it
 	dialing    bool
 	last       [2]time.Duration // arrival of the latest message of each class
@@ -72,6 +73,7 @@ func (w *World) sendLock(from *host, m *core.Message) {
 	*last = max(*last, w.now+w.delay(from, to))
 	e := to.at(*last)
 	e.from, e.connection, e.isLock, e.lock = from, p.connection, true, *m
+	e.repeated = p.told != p.connection
 	e.lock.Peer = from.disk.ID
 }
 
@@ -166,7 +168,10 @@ func (w *World) redial(a, b *host) {
 			tellAt := adoptAt + w.localDelay()
 			in.last = [2]time.Duration{tellAt, tellAt}
 			me.at(adoptAt).do = func() { out.adopted = max(out.adopted, connection) }
-			me.at(tellAt).do = func() { me.site.Connected(id, me.now()) }
+			me.at(tellAt).do = func() {
+				out.told = connection
+				me.site.Connected(id, me.now())
+			}
 		}
 	})
 }

@@ -15,6 +15,7 @@ type event struct {
 
 	from       *host
 	connection int
+	repeated   bool // it was sent while its link was being remade, and will be sent again
 	isLock     bool
 	lock       core.Message
 	member     membership.Message
