@@ -91,15 +91,7 @@ func (c *Client) waitLocked(ctx context.Context, l *Lock) {
 	wake := wakeChannels.Get().(chan struct{})
 	l.wake = wake
 	c.mu.Unlock()
-	woken := false
-	select {
-	case <-wake:
-		woken = true
-	case <-ctx.Done():
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			woken = c.lastLook(l, wake)
-		}
-	}
+	woken := c.await(ctx, l, wake)
 	c.mu.Lock()
 	if !woken && l.settled() {
 		<-wake
@@ -110,8 +102,10 @@ func (c *Client) waitLocked(ctx context.Context, l *Lock) {
 	switch {
 	case !l.settled():
 		err := ctx.Err()
-		if errors.Is(err, context.DeadlineExceeded) {
-			err = withContext(ctx, fmt.Errorf("%w: the agent is not answering", ErrUnavailable))
+		if err == nil {
+			err = errSilent
+		} else if errors.Is(err, context.DeadlineExceeded) {
+			err = withContext(ctx, errSilent)
 		}
 		c.endLocked(l, nil, err)
 		c.mu.Unlock()
@@ -122,9 +116,38 @@ func (c *Client) waitLocked(ctx context.Context, l *Lock) {
 	}
 }
 
+// answerWait is how long a node may take over something that it owes an answer
+// to. It is above the time that the node takes to call a peer silent.
+const answerWait = 2500 * time.Millisecond
+
+var errSilent = fmt.Errorf("%w: the agent is not answering", ErrUnavailable)
+
+// await reports whether the node settled l before the wait was given up.
+func (c *Client) await(ctx context.Context, l *Lock, wake chan struct{}) bool {
+	// The node ends a try that has waited too long, unless it is frozen itself.
+	var check <-chan time.Time
+	for {
+		if l.request.Try {
+			check = time.After(answerWait)
+		}
+		select {
+		case <-wake:
+			return true
+		case <-ctx.Done():
+			return errors.Is(ctx.Err(), context.DeadlineExceeded) && c.lastLook(l, wake)
+		case <-check:
+			probe, cancel := context.WithTimeout(ctx, answerWait)
+			err := c.Sync(probe)
+			cancel()
+			if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+				return false
+			}
+		}
+	}
+}
+
 // lastLook has the node settle a wait that has run out, and reports whether it did.
 func (c *Client) lastLook(l *Lock, wake chan struct{}) bool {
-	const patience = 2500 * time.Millisecond // above the time that a node takes to call a peer silent
 	c.mu.Lock()
 	conn := c.conn
 	c.mu.Unlock()
@@ -135,7 +158,7 @@ func (c *Client) lastLook(l *Lock, wake chan struct{}) bool {
 	select {
 	case <-wake:
 		return true
-	case <-time.After(patience):
+	case <-time.After(answerWait):
 		return false
 	}
 }

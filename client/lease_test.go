@@ -97,6 +97,15 @@ func TestAGrantLostBeforeItWasUsedIsAskedForAgain(t *testing.T) {
 	}
 }
 
+func TestATryGivesUpOnAFrozenAgent(t *testing.T) {
+	c, _ := Attach(func(func(ipc.Event), func(error)) (ipc.Conn, error) {
+		return &agent{commands: make(chan ipc.Command, 1000)}, nil
+	})
+	if _, err := c.TryLock(context.Background(), "name"); !errors.Is(err, ErrUnavailable) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestLosingTheAgentLosesTheLockAtOnce(t *testing.T) {
 	a, got := waitFor(t)
 	a.deliver(ipc.Event{Kind: ipc.Granted, ID: a.next(ipc.OpAcquire).ID, Lease: leaseFor(time.Hour)})

@@ -35,7 +35,7 @@ func (n *Node) writeLogs() {
 func (n *Node) followLocked() {
 	members := n.site.Members
 	if n.run != members.Run() && n.site.Wish() == membership.Serve {
-		n.later(func() { n.log.Warn().Msg("this node's lease has ended, and its holders have lost their locks") })
+		n.later(func() { n.log.Warn().Msg("this node's lease has ended, and with it its locks and holds") })
 	}
 	n.run = members.Run()
 	old, view := n.view, members.View()

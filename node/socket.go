@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -146,9 +147,10 @@ func (n *Node) serveClient(conn *net.UnixConn) {
 	c := command{from: s}
 	for c.ended == nil {
 		if c.ended = frames.Read(&c.Command); c.ended != nil {
-			if backlog := s.out.Err(); errors.Is(backlog, frame.ErrBacklog) {
-				c.ended = fmt.Errorf("%w: %v", errDropped, backlog)
-			} else if errors.Is(c.ended, frame.ErrMalformed) {
+			// Only the client's own goodbye shows that its work is over.
+			if unsent := s.out.Err(); unsent != nil {
+				c.ended = fmt.Errorf("%w: %v", errDropped, unsent)
+			} else if c.ended != io.EOF && !errors.Is(c.ended, syscall.ECONNRESET) {
 				s.emit(ipc.Event{Kind: ipc.Refused, Text: c.ended.Error()})
 				c.ended = fmt.Errorf("%w: %v", errDropped, c.ended)
 			}

@@ -49,7 +49,7 @@ func (n *Node) takeCensus(name string, breakUpTo clock.Time) (result census) {
 			t := c.Owner.(*ticket)
 			result.Rows, uids = append(result.Rows, n.describeLocked(t, now.Lease)), append(uids, t.session.uid)
 			if breakUpTo != 0 {
-				n.site.Revoke(c, "an operator broke it", now)
+				n.site.Break(c, now)
 			}
 		}
 	})

@@ -10,11 +10,12 @@ import (
 
 func breakCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "break",
-		Usage:       "Take a lock from a stuck holder",
-		ArgsUsage:   "NAME",
-		Description: "The holder loses the lock as it would a lease: it is stopped before the next one enters.",
-		Flags:       []cli.Flag{socketFlag()},
+		Name:      "break",
+		Usage:     "Take a lock from a stuck holder",
+		ArgsUsage: "NAME",
+		Description: "The holder loses the lock as it would a lease: it is stopped before the next one enters.\n" +
+			"If `ralock locks` goes on showing it as revoked, its processes cannot be stopped from here: kill them.",
+		Flags: []cli.Flag{socketFlag()},
 		Action: ordering(func(c *cli.Context, agent *client.Client) error {
 			name := c.Args().First()
 			survey, err := agent.Break(c.Context, name)

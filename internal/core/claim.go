@@ -35,16 +35,17 @@ type Claim struct {
 	Since clock.Time // of the request, then of the grant
 	Token uint64
 	// Deadline is when a try gives up, or a lock that is revoked or kept is
-	// freed. It is clock.Never for a lock that is kept until broken.
+	// freed. It is clock.Never for one that waits for a break or a release.
 	Deadline clock.Time
 
+	place    int // in the heap of deadlines, from 1
 	lastLook bool
 	main     lock.Waiter    // for the name itself
 	parts    []*lock.Waiter // what it has in the algorithm
 	inline   [1]*lock.Waiter
 	scan     slotScan
 
-	link, timedLink list.Link[Claim]
+	link, tryLink list.Link[Claim]
 }
 
 // Event is news for a claim's client.
@@ -65,7 +66,7 @@ func (s *Site) Acquire(c *Claim, now Now) {
 		s.emit(c, ipc.Unavailable, leaving)
 		return
 	}
-	c.link.Value, c.timedLink.Value = c, c
+	c.link.Value, c.tryLink.Value = c, c
 	c.State, c.Since, c.parts = Parked, now.Lease, c.inline[:0]
 	s.claims.Push(&c.link)
 	s.size++
@@ -112,7 +113,7 @@ func (s *Site) Expire(c *Claim, now Now) {
 		s.enqueue(c)
 		s.drain()
 	}
-	s.check(c, s.troubled())
+	s.checkTry(c, s.troubled())
 	s.finish()
 }
 
@@ -123,6 +124,18 @@ func (s *Site) Revoke(c *Claim, why string, now Now) {
 	s.finish()
 }
 
+// Break is an operator's Revoke. A client that runs a program cannot always stop
+// it, and may be dead while it lives on; such a lock is freed only by its release.
+func (s *Site) Break(c *Claim, now Now) {
+	s.begin(now)
+	if c.State != Revoked {
+		if s.revoke(c, "an operator broke it"); c.State == Revoked && c.Request.Program != "" {
+			s.setDeadline(c, clock.Never)
+		}
+	}
+	s.finish()
+}
+
 func (s *Site) revoke(c *Claim, why string) {
 	switch c.State {
 	case Held:
@@ -130,6 +143,8 @@ func (s *Site) revoke(c *Claim, why string) {
 		c.State = Revoked
 		s.emit(c, ipc.Lost, why)
 		s.setDeadline(c, s.promised)
+	case Revoked:
+		s.setDeadline(c, min(c.Deadline, s.promised))
 	case Kept:
 		s.end(c)
 		s.drain()
@@ -233,7 +248,7 @@ func (s *Site) onGranted(w *lock.Waiter) {
 func (s *Site) grant(c *Claim) {
 	c.State, c.Since = Held, s.now.Lease
 	s.working++
-	s.timed.Remove(&c.timedLink)
+	s.clearDeadline(c)
 	s.emit(c, ipc.Granted, "")
 }
 
@@ -250,10 +265,11 @@ func (s *Site) onDenied(d lock.Denial) {
 // deny fails a try as busy, unless what stood in its way may only be stuck
 // behind a fault. Then the try waits for the cluster to mend.
 func (s *Site) deny(c *Claim, held bool) {
-	switch {
-	case held && s.open:
+	// A coordinator speaks of holders that may have died. A peer speaks of its own.
+	switch troubled := s.troubled(); {
+	case held && (!troubled || s.open && s.Coordinator() == ""):
 		s.fail(c, ipc.Busy, "another holder has it")
-	case !s.troubled():
+	case !troubled:
 		s.fail(c, ipc.Busy, "others are ahead in line")
 	default:
 		s.withdraw(c)
@@ -294,7 +310,7 @@ func (s *Site) end(c *Claim) {
 	s.withdraw(c)
 	c.State = Ended
 	s.claims.Remove(&c.link)
-	s.timed.Remove(&c.timedLink)
+	s.clearDeadline(c)
 	s.size--
 }
 

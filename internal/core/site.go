@@ -65,27 +65,25 @@ type Site struct {
 	out       lock.Output
 	early     []Message // from a view that has not reached this node yet
 
-	claims   list.List[Claim] // in order of arrival
-	timed    list.List[Claim] // those with a deadline
-	size     int
-	working  int // claims that a client may be working under
-	kept     int
-	lastSlot int
-
-	deadline clock.Time // no later than the first in timed
-	hasTries bool       // timed may hold claims that wait
+	claims    list.List[Claim] // in order of arrival
+	tries     list.List[Claim] // those that wait and have a deadline
+	deadlines deadlines
+	size      int
+	working   int // claims that a client may be working under
+	kept      int
+	lastSlot  int
 }
 
 // New returns a site. Only tests set maxCounter below lock.MaxCounter.
 func New(members *membership.Machine, maxCounter uint32, now Now) *Site {
-	s := &Site{Members: members, maxCounter: maxCounter, run: members.Run(), deadline: clock.Never}
+	s := &Site{Members: members, maxCounter: maxCounter, run: members.Run()}
 	s.restartAlgorithm()
 	s.Tick(now)
 	return s
 }
 
 // Wake returns when Tick is next due.
-func (s *Site) Wake() clock.Time { return min(s.Members.Wake(), s.deadline) }
+func (s *Site) Wake() clock.Time { return min(s.Members.Wake(), s.deadlines.first()) }
 
 // Tick lets time pass.
 func (s *Site) Tick(now Now) { s.Update(now, (*membership.Machine).Tick) }

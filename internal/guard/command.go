@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -21,7 +22,7 @@ func startCommand(args, env []string, group int) (pid int, err error) {
 			_ = os.Setenv("PATH", "/usr/local/bin:/usr/bin:/bin")
 		}
 		if path, err = exec.LookPath(path); err != nil && !errors.Is(err, exec.ErrDot) {
-			return 0, exec.ErrNotFound
+			return 0, whyNotFound(args[0])
 		}
 	}
 	attr := &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}, Sys: commandAttr(group)}
@@ -32,11 +33,21 @@ func startCommand(args, env []string, group int) (pid int, err error) {
 	return pid, err
 }
 
+// whyNotFound tells a file that may not be run from one that is missing, as shells do.
+func whyNotFound(name string) error {
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		if info, err := os.Stat(filepath.Join(dir, name)); err == nil && info.Mode().IsRegular() {
+			return syscall.EACCES
+		}
+	}
+	return exec.ErrNotFound
+}
+
 // explainStart returns the exit status and the reason for a failed start.
 func explainStart(err error) (status int, reason string) {
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
-		return statusNotFound, "not found in $PATH, or not executable; a line for the shell goes after -c"
+		return statusNotFound, "not found in $PATH; a line for the shell goes after -c"
 	case errors.Is(err, fs.ErrNotExist):
 		return statusNotFound, "no such file, or no such interpreter as its #! line names"
 	}

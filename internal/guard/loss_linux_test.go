@@ -62,6 +62,7 @@ func TestLockOutlivesRunAndGuardian(t *testing.T) {
 	_ = syscall.Kill(guardian, syscall.SIGKILL)
 	run.signal(syscall.SIGKILL)
 
+	s.expect(0, "Took", "ralock break x")     // nobody is left to stop the work, so it frees nothing
 	s.expect(1, "", "ralock run -w 4 x true") // longer than the lease
 	s.write("go", "")
 	s.expect(0, "", "ralock run x test -e over")

@@ -94,7 +94,11 @@ func (r *runner) relay() {
 			r.keyboard = r.keyboard || terminal && m.toGroup && sig == syscall.SIGINT
 			_ = r.link.send(&m)
 		case <-lasting:
-			r.witness.start()
+			// A witness that was killed alone would be taken for a signal to the group.
+			if r.witness.start(); len(signals) == 0 {
+				r.witness.signalled()
+			}
+			lasting = time.After(250 * time.Millisecond)
 		case m, ok := <-reports:
 			if !ok {
 				<-exited

@@ -29,6 +29,7 @@ func TestCommandRunsAsIfUnwrapped(t *testing.T) {
 		{127, "not found", `ralock run --hold-at-least 1h --hold-on-failure x no-such-program`},
 		{127, "no such file", `ralock run -n x ./no-such-program`},
 		{126, "permission denied", `ralock run -n x ./a1`},
+		{126, "permission denied", `touch unrunnable; PATH=$PWD:$PATH ralock run -n x unrunnable`},
 		{0, "--hold-at-most TIME", `ralock run x --help`},
 		{64, "unknown", `ralock run -z x true`},
 		{69, "no agent", `ralock run -n -E 0 --socket none x true`},

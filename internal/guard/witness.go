@@ -25,7 +25,7 @@ func (w *witness) start() {
 		return
 	}
 	defer far.close()
-	const script = "trap exit INT QUIT; while read -r ralock_witness; do echo; done"
+	const script = "trap exit INT QUIT; while read -r witness; do echo; done"
 	pid, err := syscall.ForkExec("/bin/sh", []string{"sh", "-c", script}, &syscall.ProcAttr{
 		Files: []uintptr{uintptr(far), uintptr(far), uintptr(far)},
 	})

@@ -36,7 +36,8 @@ type Request struct {
 	// work fails or the client goes away without releasing it.
 	HoldOnFailure bool
 	// Program, if set, is listed as the holder in place of the client's own
-	// name, and makes the agent log the run. Leave its arguments out.
+	// name, and makes the agent log the run. Leave its arguments out. A break
+	// then frees the lock only once it is released, or its connection closed.
 	Program string
 	// PID, if set, is listed in place of the client's process id.
 	PID int

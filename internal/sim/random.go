@@ -116,7 +116,7 @@ func (t *trial) during(d time.Duration, do func()) {
 }
 
 func (t *trial) startJob(name string, work time.Duration) {
-	r := ipc.Request{Name: name, Try: t.oneIn(5)}
+	r := ipc.Request{Name: name, Try: t.oneIn(5), Program: pick(t.World, "", "job")}
 	switch t.rand.IntN(10) {
 	case 0, 1, 2:
 		r.Shared = true
@@ -140,7 +140,7 @@ func (t *trial) startJob(name string, work time.Duration) {
 
 func (t *trial) breakJob(j *job) {
 	j.broken = true
-	j.send(func(s *core.Site, now core.Now) { s.Revoke(&j.claim, "broken", now) })
+	j.send(func(s *core.Site, now core.Now) { s.Break(&j.claim, now) })
 }
 
 // heal ends all faults, and all work that would keep waiters waiting.

@@ -449,9 +449,35 @@ func TestABrokenLockIsFreedOnceItsHolderMustHaveStopped(t *testing.T) {
 	play(t, 3, func(s scene) {
 		holder, next := s.hold(A), s.ask(B)
 		s.hosts[A].toClients = s.now + 2*testLease // the client hears nothing
-		s.hosts[A].do(func(site *core.Site, now core.Now) { site.Revoke(&holder.claim, "broken", now) })
+		s.hosts[A].do(func(site *core.Site, now core.Now) { site.Break(&holder.claim, now) })
 		s.hosts[A].toAgent = s.now + 2*testLease
 		s.enters(next, failover)
+	})
+}
+
+func TestABrokenProgramKeepsItsLockUntilItIsGoneOrItsAgentIs(t *testing.T) {
+	play(t, 3, func(s scene) {
+		holder := s.hosts[A].lock(ipc.Request{Name: "name", Program: "job"}, forever)
+		s.enters(holder, moment)
+		next := s.ask(B)
+		holder.process = -1 // its release never comes
+		s.hosts[A].do(func(site *core.Site, now core.Now) { site.Break(&holder.claim, now) })
+		s.runFor(3 * testLease)
+		s.must(holder.lost && !next.entered, "the holder is told, and the next waits")
+		s.isolate(A)
+		s.runFor(failover)
+		s.mend()
+		next.finish(ipc.Done)
+		s.enters(s.ask(C), time.Second)
+	})
+}
+
+func TestADeadHolderIsNotBusy(t *testing.T) {
+	play(t, 3, func(s scene) {
+		s.hold(C)
+		s.hosts[C].crash()
+		s.runFor(testLease / 2)
+		s.enters(s.hosts[A].lock(ipc.Request{Name: "name", Try: true}, 0), failover)
 	})
 }
 
