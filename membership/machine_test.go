@@ -69,3 +69,40 @@ func TestAFullClusterTurnsANewcomerAway(t *testing.T) {
 		}
 	}
 }
+
+// asksToEvict sends m a Prepare from member 2 against member 1, and reports
+// whether it withdrew.
+func asksToEvict(m *Machine, now clock.Time) bool {
+	m.Receive(2, &Message{Kind: Prepare, Epoch: m.epoch(), Ballot: Ballot{Round: 9, Proposer: 2}, Runs: lock.FirstPeers(1)}, now)
+	return m.state.Vote.Withdrawn.Has(0)
+}
+
+func TestAWithdrawalBindsEvenAcrossARestart(t *testing.T) {
+	view, late := activeView(3), clock.Time(time.Hour)
+	acknowledges := func(m *Machine) bool {
+		m.Sends = nil
+		m.Receive(1, &Message{Kind: Heartbeat, Epoch: 1, Report: &Report{Run: view.Members[0].Run}}, late)
+		return m.Sends[0].Run == view.Members[0].Run
+	}
+	state := State{ID: 3, Starts: 2, View: view}
+	if !acknowledges(New(state, "", 0, 1)) {
+		t.Fatal("an active run is not acknowledged")
+	}
+	m := New(state, "", 0, 1)
+	if !asksToEvict(m, late) || acknowledges(m) {
+		t.Error("want a withdrawal, and no acknowledgement after it")
+	}
+	if state, _ = m.Unsaved(); acknowledges(New(state, "", 1, late)) {
+		t.Error("a restart undid the withdrawal")
+	}
+}
+
+func TestANewcomerProtectsEveryoneFromItsAdmission(t *testing.T) {
+	before, after, admitted := activeView(3), activeView(4), clock.Time(time.Hour)
+	after.Epoch++
+	m := New(State{ID: 4, Starts: 1, View: before}, "", 0, 1) // it has waited long outside
+	m.Receive(2, &Message{Kind: Announce, View: after}, admitted)
+	if asksToEvict(m, admitted.Add(after.Lease)) || !asksToEvict(m, admitted.Add(outlast(after.Lease))) {
+		t.Error("want it to withdraw 1.1 leases after joining, and no sooner")
+	}
+}
