@@ -107,6 +107,7 @@ func Start(config Config) (_ *Node, err error) {
 	if err := n.listen(state, keys); err != nil {
 		return nil, err
 	}
+	n.log.Info().Str("name", n.name).Str("address", n.Addr()).Str("socket", config.Socket).Str("data_dir", config.DataDir).Msg("listening")
 	n.tasks.Go(n.writeLogs)
 	n.tasks.Go(n.requester)
 	n.tasks.Go(func() { n.handle(n.requests) })
