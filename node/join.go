@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -80,10 +81,7 @@ func (s *sponsors) contact() error {
 		n.update(func(m *membership.Machine, now clock.Time) { m.Connected(id, now) })
 	}
 
-	var linked bool
-	for _, err := range results {
-		linked = linked || err == nil
-	}
+	linked := slices.Contains(results, nil)
 	n.mu.Lock()
 	n.joinErr = errors.Join(results...)
 	n.mu.Unlock()

@@ -55,20 +55,11 @@ func (n *Node) requester() {
 	for {
 		select {
 		case first := <-n.commands:
-			n.mu.Lock()
-			for c, more := first, len(n.commands); n.ctx.Err() == nil; c, more = <-n.commands, more-1 {
-				// A lease counts from after the client's question, so the clock is read for each.
-				t := now()
-				if c.ended != nil {
-					n.endSessionLocked(c.from, c.ended, t)
-				} else {
-					n.commandLocked(c.from, &c.Command, t)
-				}
-				if n.flushLocked(t.Lease); more == 0 {
-					break
-				}
+			n.serve(&first)
+			for range len(n.commands) { // cheaper than a select for each
+				next := <-n.commands
+				n.serve(&next)
 			}
-			n.mu.Unlock()
 		case <-n.timer.C:
 			n.step(func(now core.Now) {
 				n.timerAt = clock.Never
@@ -79,6 +70,18 @@ func (n *Node) requester() {
 			return
 		}
 	}
+}
+
+// serve gives each command a step of its own, since a lease must count from a
+// clock reading that follows the client's question.
+func (n *Node) serve(c *command) {
+	n.step(func(now core.Now) {
+		if c.ended != nil {
+			n.endSessionLocked(c.from, c.ended, now)
+		} else {
+			n.commandLocked(c.from, &c.Command, now)
+		}
+	})
 }
 
 // handle is the REQUEST handler or the REPLY handler, according to its inbox.

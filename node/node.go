@@ -183,7 +183,7 @@ func (n *Node) Err() error {
 func (n *Node) WaitReady(ctx context.Context) error {
 	var problem string
 	err := n.await(ctx, func() bool {
-		problem, _ = n.site.Problem(clock.Now())
+		problem = n.problemLocked()
 		return problem == ""
 	})
 	if err != nil && n.ctx.Err() == nil {
@@ -209,6 +209,11 @@ func (n *Node) await(ctx context.Context, met func() bool) error {
 			return cmp.Or(n.Err(), client.ErrClosed)
 		}
 	}
+}
+
+func (n *Node) problemLocked() string {
+	problem, _ := n.site.Problem(clock.Now())
+	return problem
 }
 
 func (n *Node) quorateLocked() bool {

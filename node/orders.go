@@ -20,8 +20,7 @@ func (n *Node) votingView() (*membership.View, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if _, member := n.site.Members.Self(); !member || !n.quorateLocked() {
-		problem, _ := n.site.Problem(clock.Now())
-		return nil, unavailable(problem)
+		return nil, unavailable(n.problemLocked())
 	}
 	return n.view, nil
 }
@@ -140,8 +139,5 @@ func (n *Node) recover() (err error) {
 	if err != nil {
 		return err
 	}
-	return n.awaitView(lease, func() bool {
-		problem, _ := n.site.Problem(clock.Now())
-		return problem == ""
-	})
+	return n.awaitView(lease, func() bool { return n.problemLocked() == "" })
 }

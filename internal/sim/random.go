@@ -219,7 +219,8 @@ func (t *trial) demandProgress() {
 	for _, h := range t.running() {
 		probes = append(probes, h.lock(ipc.Request{Name: "probe"}, 0))
 	}
-	// A lease can still run out just after the faults end, and take a probe with it.
+	// A parked job is not owed a grant: it is a try, which ends by its deadline,
+	// or its agent began to stop.
 	served := func(jobs []*job) func() bool {
 		return func() bool {
 			return !slices.ContainsFunc(jobs, func(j *job) bool {

@@ -39,7 +39,7 @@ type World struct {
 	judge  judge
 	// onSend sees each membership message, to time faults by the protocol.
 	onSend func(from *host, e *membership.Envelope)
-	err    error
+	err    error // the first broken promise
 }
 
 // New returns a world whose hosts have just started.
@@ -61,9 +61,6 @@ func New(config Config) *World {
 	}
 	return w
 }
-
-// Err returns the first broken promise.
-func (w *World) Err() error { return w.err }
 
 // runFor lets time pass.
 func (w *World) runFor(d time.Duration) { w.runUntil(d, func() bool { return false }) }
