@@ -94,9 +94,8 @@ func (r *runner) relay() {
 			r.keyboard = r.keyboard || terminal && m.toGroup && sig == syscall.SIGINT
 			_ = r.link.send(&m)
 		case <-lasting:
-			// A witness that was killed alone would be taken for a signal to the group.
-			if r.witness.start(); len(signals) == 0 {
-				r.witness.signalled()
+			if len(signals) == 0 {
+				r.witness.look()
 			}
 			lasting = time.After(250 * time.Millisecond)
 		case m, ok := <-reports:

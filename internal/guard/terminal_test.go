@@ -61,10 +61,12 @@ func TestSuspendAndResumeAtATerminal(t *testing.T) {
 	term.press("\x04", "status=0")
 }
 
+const countInterrupts = `n=0; trap 'n=$((n+1)); echo interrupt $n' INT; trap 'echo total $n; exit 0' TERM
+	echo counting; while [ -d a1 ]; do sleep 0.01; done`
+
 func TestCtrlCArrivesOnce(t *testing.T) {
 	s := newSite(t, 1)
-	s.write("count", `n=0; trap 'n=$((n+1)); echo interrupt $n' INT; trap 'echo total $n; exit' TERM
-		echo counting; while [ -d a1 ]; do sleep 0.01; done`)
+	s.write("count", countInterrupts)
 	term := s.terminal()
 	term.press("sh -c 'echo $$ >run; exec ralock run x sh count'\n", "counting")
 	term.press("\x03", "interrupt 1")

@@ -13,6 +13,9 @@ import (
 type witness struct {
 	pid  int
 	link link
+	// died says that the last look found it dead. The signal that killed it
+	// may still be on its way through this process.
+	died bool
 }
 
 // start does its best; without a witness, every signal is passed on.
@@ -38,8 +41,23 @@ func (w *witness) start() {
 	w.pid, w.link = pid, near
 }
 
-// signalled reports whether the group got a signal since the last call.
+// look is called now and then. A death that no signal has explained by the next
+// look is forgotten: a witness that was killed alone must not swallow a later signal.
+func (w *witness) look() {
+	w.start()
+	w.died = w.replaceIfDead()
+}
+
+// signalled reports whether the signal that run has just got went to the group.
 func (w *witness) signalled() bool {
+	if w.died {
+		w.died = false
+		return true
+	}
+	return w.replaceIfDead()
+}
+
+func (w *witness) replaceIfDead() bool {
 	if w.pid == 0 {
 		return false
 	}
