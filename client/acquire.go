@@ -64,12 +64,13 @@ func (c *Client) Acquire(ctx context.Context, r Request) (*Lock, error) {
 	}
 	c.lastID++
 	l.id, l.conn = c.lastID, c.conn
+	alone := !c.awaitedLocked()
 	c.locks[l.id] = l
 	if conn := c.conn; conn == nil {
 		c.startRedialLocked()
 	} else {
 		c.mu.Unlock()
-		conn.Send(l.acquireCommand(l.asked))
+		send(conn, l.acquireCommand(l.asked), alone)
 		c.mu.Lock()
 	}
 	if !l.settled() { // an embedded node has often answered already
@@ -109,7 +110,7 @@ func (c *Client) waitLocked(ctx context.Context, l *Lock) {
 		}
 		c.endLocked(l, nil, err)
 		c.mu.Unlock()
-		l.sendRelease(Unused)
+		l.sendRelease(Unused, false)
 		c.mu.Lock()
 	case l.refusal != nil && ctx.Err() != nil:
 		l.refusal = withContext(ctx, l.refusal)
@@ -124,25 +125,34 @@ var errSilent = fmt.Errorf("%w: the agent is not answering", ErrUnavailable)
 
 // await reports whether the node settled l before the wait was given up.
 func (c *Client) await(ctx context.Context, l *Lock, wake chan struct{}) bool {
-	// The node ends a try that has waited too long, unless it is frozen itself.
-	var check <-chan time.Time
-	for {
-		if l.request.Try {
-			check = time.After(answerWait)
-		}
-		select {
-		case <-wake:
-			return true
-		case <-ctx.Done():
+	for !c.awaitOnce(ctx, l, wake) {
+		if ctx.Err() != nil {
 			return errors.Is(ctx.Err(), context.DeadlineExceeded) && c.lastLook(l, wake)
-		case <-check:
-			probe, cancel := context.WithTimeout(ctx, answerWait)
-			err := c.Sync(probe)
-			cancel()
-			if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-				return false
-			}
 		}
+		// The node ends a try that has waited too long, unless it is frozen itself.
+		probe, cancel := context.WithTimeout(ctx, answerWait)
+		err := c.Sync(probe)
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// awaitOnce waits until ctx ends, and for a try no longer than [answerWait].
+func (c *Client) awaitOnce(ctx context.Context, l *Lock, wake chan struct{}) bool {
+	if l.request.Try {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, answerWait)
+		defer cancel()
+	}
+	c.listenFor(ctx, l)
+	select {
+	case <-wake:
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }
 

@@ -102,6 +102,7 @@ func ask[T any](ctx context.Context, c *Client, question ipc.Call) (answer T, er
 	if conn == nil {
 		c.startRedialLocked()
 	}
+	c.listenLocked()
 	c.mu.Unlock()
 	defer func() {
 		c.mu.Lock()
@@ -114,7 +115,7 @@ func ask[T any](ctx context.Context, c *Client, question ipc.Call) (answer T, er
 		return answer, fmt.Errorf("%w: the connection to the agent was lost", ErrUnavailable)
 	}
 
-	conn.Send(ipc.Command{Op: ipc.OpCall, ID: id, Text: string(text)})
+	send(conn, ipc.Command{Op: ipc.OpCall, ID: id, Text: string(text)}, true)
 	select {
 	case err = <-pending.done:
 	case <-ctx.Done():

@@ -40,7 +40,9 @@ type Client struct {
 	dial ipc.Dialer
 
 	mu        sync.Mutex
-	conn      ipc.Conn // nil while there is no agent
+	conn      ipc.Conn    // nil while there is no agent
+	socket    *socketConn // conn, if it is one
+	listenDue bool
 	redialing bool
 	closed    bool
 	lastID    uint64
@@ -68,7 +70,7 @@ func Attach(dial ipc.Dialer) (*Client, error) {
 func (c *Client) Close() error {
 	c.mu.Lock()
 	conn := c.conn
-	c.conn, c.closed = nil, true
+	c.conn, c.socket, c.closed = nil, nil, true
 	for _, l := range c.locks {
 		c.endLocked(l, fmt.Errorf("%w: %w", ErrLost, ErrClosed), ErrClosed)
 	}
@@ -85,10 +87,7 @@ func (c *Client) Close() error {
 
 // connect dials the node, and asks again for whatever is being waited for.
 func (c *Client) connect() error {
-	// The connection may end before it is recorded; its loss waits its turn.
-	recorded := make(chan struct{})
-	defer close(recorded)
-	conn, err := c.dial(c.deliver, func(err error) { <-recorded; c.disconnected(err) })
+	conn, err := c.dial(c.deliver)
 	if err != nil {
 		return err
 	}
@@ -104,13 +103,18 @@ func (c *Client) connect() error {
 		l.conn = conn
 		conn.Send(l.acquireCommand(clock.Now())) // a socket, so it does not call back
 	}
+	c.socket, _ = conn.(*socketConn)
+	c.listenLocked()
 	return nil
 }
 
 func (c *Client) disconnected(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.conn = nil
+	c.conn, c.socket = nil, nil
+	if len(c.locks)+len(c.calls) > 0 {
+		c.startRedialLocked()
+	}
 	c.failCallsLocked(fmt.Errorf("%w: %v", ErrUnavailable, cause))
 	c.stale = nil
 	for _, l := range c.locks {
@@ -122,9 +126,6 @@ func (c *Client) disconnected(cause error) {
 		}
 	}
 	c.lease = ipc.Lease{}
-	if len(c.locks) > 0 {
-		c.startRedialLocked()
-	}
 }
 
 func (c *Client) startRedialLocked() {

@@ -15,7 +15,6 @@ import (
 type agent struct {
 	commands chan ipc.Command
 	deliver  func(ipc.Event)
-	closed   func(error)
 }
 
 func (a *agent) Send(c ipc.Command) { a.commands <- c }
@@ -32,8 +31,8 @@ func (a *agent) next(op ipc.Op) ipc.Command {
 // waitFor starts a Lock call on a new client.
 func waitFor(t *testing.T) (*agent, <-chan *Lock) {
 	a, got := &agent{commands: make(chan ipc.Command, 1000)}, make(chan *Lock, 1)
-	c, _ := Attach(func(deliver func(ipc.Event), closed func(error)) (ipc.Conn, error) {
-		a.deliver, a.closed = deliver, closed
+	c, _ := Attach(func(deliver func(ipc.Event)) (ipc.Conn, error) {
+		a.deliver = deliver
 		return a, nil
 	})
 	t.Cleanup(func() { c.Close() })
@@ -98,7 +97,7 @@ func TestAGrantLostBeforeItWasUsedIsAskedForAgain(t *testing.T) {
 }
 
 func TestATryGivesUpOnAFrozenAgent(t *testing.T) {
-	c, _ := Attach(func(func(ipc.Event), func(error)) (ipc.Conn, error) {
+	c, _ := Attach(func(func(ipc.Event)) (ipc.Conn, error) {
 		return &agent{commands: make(chan ipc.Command, 1000)}, nil
 	})
 	if _, err := c.TryLock(context.Background(), "name"); !errors.Is(err, ErrUnavailable) {
@@ -110,7 +109,7 @@ func TestLosingTheAgentLosesTheLockAtOnce(t *testing.T) {
 	a, got := waitFor(t)
 	a.deliver(ipc.Event{Kind: ipc.Granted, ID: a.next(ipc.OpAcquire).ID, Lease: leaseFor(time.Hour)})
 	lock := <-got
-	a.closed(io.EOF)
+	lock.client.disconnected(io.EOF)
 	if !errors.Is(context.Cause(lock.Context()), ErrLost) || time.Until(lock.Deadline()) > time.Minute {
 		t.Errorf("the cause is %v, and the deadline %v", context.Cause(lock.Context()), lock.Deadline())
 	}

@@ -103,8 +103,9 @@ func (l *Lock) Finish(outcome Outcome) error {
 	if loss == nil {
 		c.dropLocked(l, ErrReleased)
 	}
+	alone := !c.awaitedLocked()
 	c.mu.Unlock()
-	l.sendRelease(outcome)
+	l.sendRelease(outcome, alone)
 	return loss
 }
 
@@ -121,8 +122,8 @@ func (l *Lock) acquireCommand(now clock.Time) ipc.Command {
 }
 
 // sendRelease may run without the mutex, since an ended lock does not change.
-func (l *Lock) sendRelease(outcome Outcome) {
+func (l *Lock) sendRelease(outcome Outcome, alone bool) {
 	if l.conn != nil {
-		l.conn.Send(ipc.Command{Op: ipc.OpRelease, ID: l.id, Outcome: outcome})
+		send(l.conn, ipc.Command{Op: ipc.OpRelease, ID: l.id, Outcome: outcome}, alone)
 	}
 }

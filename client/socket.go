@@ -29,16 +29,13 @@ func Dial(ctx context.Context, socket string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	return Attach(func(deliver func(ipc.Event), closed func(error)) (ipc.Conn, error) {
+	return Attach(func(func(ipc.Event)) (ipc.Conn, error) {
 		first := ctx
 		ctx = context.Background() // for reconnecting
-		conn, events, err := greet(first, socket)
+		s, err := greet(first, socket)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 		}
-		out := frame.NewOutbox(frame.Direct(conn), maxBacklog)
-		s := &socketConn{conn: conn, out: out, send: frame.Sender[ipc.Command](out)}
-		go s.read(events, deliver, closed)
 		return s, nil
 	})
 }
@@ -50,23 +47,23 @@ func Dial(ctx context.Context, socket string) (*Client, error) {
 func (c *Client) File() (*os.File, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s, ok := c.conn.(*socketConn)
-	if !ok {
+	if c.socket == nil {
 		return nil, fmt.Errorf("%w: there is no connection to an agent", ErrUnavailable)
 	}
-	return s.conn.File()
+	return c.socket.conn.File()
 }
 
 // greet connects and agrees on a version.
-func greet(ctx context.Context, socket string) (*net.UnixConn, *frame.Reader, error) {
+func greet(ctx context.Context, socket string) (*socketConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
 	conn, err := dialUnix(ctx, socket)
 	if err != nil {
-		return nil, nil, ipc.ExplainDial(socket, err)
+		return nil, ipc.ExplainDial(socket, err)
 	}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	events := frame.NewReader(frame.Direct(conn))
+	stream := frame.NewSocket(conn)
+	events := frame.NewReader(stream)
 	// A refusal can close the connection before the hello is written; the read tells.
 	_ = frame.Write(conn, &ipc.Command{Op: ipc.OpHello, ID: ipc.Version, Text: ipc.ProgramName(filepath.Base(os.Args[0]))})
 	var welcome ipc.Event
@@ -79,10 +76,11 @@ func greet(ctx context.Context, socket string) (*net.UnixConn, *frame.Reader, er
 	case welcome.Kind != ipc.Welcome:
 		err = fmt.Errorf("the agent at %s refused the connection: %s", socket, welcome.Text)
 	default:
-		return conn, events, nil
+		out := frame.NewOutbox(stream, stream, maxBacklog)
+		return &socketConn{conn: conn, out: out, queue: frame.Queuer[ipc.Command](out), events: events}, nil
 	}
 	conn.Close()
-	return nil, nil, err
+	return nil, err
 }
 
 // dialUnix waits out a full listen queue, which a burst of clients can cause.
@@ -97,33 +95,58 @@ func dialUnix(ctx context.Context, socket string) (*net.UnixConn, error) {
 }
 
 type socketConn struct {
-	conn *net.UnixConn
-	out  *frame.Outbox
-	send func(ipc.Command)
+	conn  *net.UnixConn
+	out   *frame.Outbox
+	queue func(ipc.Command)
+
+	reading bool // under the client's mutex; the reader owns the rest
+	events  *frame.Reader
+	event   ipc.Event
 }
 
-func (s *socketConn) Send(m ipc.Command) { s.send(m) }
+func (s *socketConn) Send(m ipc.Command) {
+	s.queue(m)
+	s.out.Post()
+}
+
+// send passes on a caller's command, at once if the caller is alone. While
+// others wait, more commands are sure to come, and are worth gathering.
+func send(conn ipc.Conn, m ipc.Command, alone bool) {
+	if s, ok := conn.(*socketConn); ok && alone {
+		s.queue(m)
+		s.out.Flush()
+	} else {
+		conn.Send(m)
+	}
+}
 
 func (s *socketConn) Close() {
+	s.interrupt()
 	_ = s.conn.SetWriteDeadline(time.Now().Add(time.Second))
 	<-s.out.Close() // the last releases carry outcomes
 	s.conn.Close()
 }
 
-func (s *socketConn) read(events *frame.Reader, deliver func(ipc.Event), closed func(error)) {
-	var e ipc.Event
-	for {
-		err := events.Read(&e)
-		if err == nil {
-			deliver(e)
-			continue
+// read waits for an event, and delivers it with all that came along.
+func (s *socketConn) read(deliver func(ipc.Event)) error {
+	for more := true; more; more = s.events.More() {
+		if err := s.events.Read(&s.event); err != nil {
+			return err
 		}
-		s.out.Close()
-		s.conn.Close()
-		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, fs.ErrClosed) {
-			err = errors.New("the agent went away")
-		}
-		closed(err)
-		return
+		deliver(s.event)
 	}
+	return nil
+}
+
+// interrupt makes read return [os.ErrDeadlineExceeded].
+func (s *socketConn) interrupt() { _ = s.conn.SetReadDeadline(time.Unix(1, 0)) }
+
+// hangUp ends the connection after a failed read, and explains the failure.
+func (s *socketConn) hangUp(err error) error {
+	s.out.Close()
+	s.conn.Close()
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, fs.ErrClosed) {
+		return errors.New("the agent went away")
+	}
+	return err
 }

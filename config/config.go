@@ -26,6 +26,7 @@ type Agent struct {
 	Socket       string
 	SocketGroup  string
 	DrainTimeout time.Duration
+	BusyPoll     bool
 	HTTP         string
 	LogLevel     zerolog.Level
 	LogFormat    LogFormat

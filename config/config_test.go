@@ -35,7 +35,7 @@ func load(t *testing.T, file string, flags map[string]string) Agent {
 
 func TestDefaultsAreClosedToTheNetwork(t *testing.T) {
 	a := load(t, writeFile(t, ""), nil)
-	if a.Bind != "127.0.0.1:7946" || a.HTTP != "" || a.SocketGroup != "" || a.DrainTimeout != time.Minute || a.LogLevel != zerolog.InfoLevel {
+	if a.Bind != "127.0.0.1:7946" || a.HTTP != "" || a.SocketGroup != "" || a.DrainTimeout != time.Minute || !a.BusyPoll || a.LogLevel != zerolog.InfoLevel {
 		t.Errorf("defaults: %+v", a)
 	}
 }
@@ -52,6 +52,7 @@ key-file = "keys/cluster.key"
 socket = "/run/r.sock"
 socket-group = "ops"
 drain-timeout = 2.5
+busy-poll = false
 http = ":7947"
 log-level = "WARN"
 log-format = "json"
@@ -93,6 +94,7 @@ func TestErrorNamesKeyAndLine(t *testing.T) {
 		`http = true`:             "http: the value must be text",
 		`drain-timeout = "-1s"`:   `drain-timeout: "-1s" is not a length of time`,
 		`drain-timeout = "1 min"`: `drain-timeout: "1 min" is not a length of time`,
+		`busy-poll = "often"`:     `busy-poll: "often" is neither true nor false`,
 		`log-level = "loud"`:      `log-level: "loud" is not one of`,
 		`log-format = "xml"`:      `log-format: "xml" is not one of`,
 		`data-dir = "~/state"`:    "data-dir: only a shell expands",

@@ -88,6 +88,10 @@ func asText(value any, kind Kind) (string, error) {
 	switch value := value.(type) {
 	case string, int64, float64:
 		return fmt.Sprint(value), nil
+	case bool:
+		if kind == Switch {
+			return fmt.Sprint(value), nil
+		}
 	case []any:
 		if kind != List {
 			return "", errors.New("this key takes one value, not a list")

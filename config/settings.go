@@ -11,9 +11,10 @@ import (
 type Kind uint8
 
 const (
-	Text Kind = iota
-	Path      // in a file, relative to that file
-	List      // separated by commas, or a TOML array
+	Text   Kind = iota
+	Path        // in a file, relative to that file
+	List        // separated by commas, or a TOML array
+	Switch      // true or false
 )
 
 // Setting is one flag, with its variable and its key in the file.
@@ -70,6 +71,10 @@ func Settings() []Setting {
 		Name: "drain-timeout", Default: "60s",
 		Usage: "`TIME` that SIGTERM waits for holders before it revokes their locks",
 		set:   field(ParseDuration, func(a *Agent) *time.Duration { return &a.DrainTimeout }),
+	}, {
+		Name: "busy-poll", Kind: Switch, Default: "true",
+		Usage: "poll rather than sleep while clients take over 1,000 locks a second: faster, but fills a core",
+		set:   field(parseSwitch, func(a *Agent) *bool { return &a.BusyPoll }),
 	}, {
 		Name: "http", Fallback: "off",
 		Usage: "`HOST:PORT` to serve /metrics and /healthz on",

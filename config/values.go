@@ -104,6 +104,14 @@ func parseLogLevel(text string) (zerolog.Level, error) {
 	return 0, fmt.Errorf("%q is not one of trace, debug, info, warn and error", text)
 }
 
+func parseSwitch(text string) (bool, error) {
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, fmt.Errorf("%q is neither true nor false", text)
+	}
+	return on, nil
+}
+
 func parseLogFormat(text string) (LogFormat, error) {
 	switch format := LogFormat(strings.ToLower(text)); format {
 	case LogAuto, LogConsole, LogJSON:

@@ -72,13 +72,13 @@ func Listen(bind, advertise netip.AddrPort, logger zerolog.Logger) (*Port, error
 
 // Serve starts sorting connections. Once accept returns, the connection is no
 // longer the port's concern.
-func (p *Port) Serve(accept func(net.Conn)) {
+func (p *Port) Serve(accept func(*frame.Socket)) {
 	go func() {
 		for {
 			select {
 			case conn := <-p.NetTransport.StreamCh():
-				conn = frame.Direct(conn)
-				go p.sort(conn, p.enrol(conn), accept)
+				socket := frame.NewSocket(conn)
+				go p.sort(socket, p.enrol(socket), accept)
 			case <-p.closed:
 				return
 			}
@@ -97,24 +97,23 @@ func (p *Port) enrol(conn net.Conn) (slot int) {
 	return slot
 }
 
-func (p *Port) sort(conn net.Conn, slot int, accept func(net.Conn)) {
+func (p *Port) sort(conn *frame.Socket, slot int, accept func(*frame.Socket)) {
 	const tlsHandshake = 0x16 // no memberlist stream starts with it
-	var first [1]byte
 	_ = conn.SetReadDeadline(time.Now().Add(firstByteWait))
-	if _, err := conn.Read(first[:]); err != nil {
+	first, err := conn.Peek()
+	if err != nil {
 		conn.Close()
 		return
 	}
-	whole := io.MultiReader(strings.NewReader(string(first[:])), conn)
-	if first[0] != tlsHandshake {
+	if first != tlsHandshake {
 		select {
-		case p.gossip <- replayed{conn, io.LimitReader(whole, maxGossipStream)}:
+		case p.gossip <- limited{conn, io.LimitReader(conn, maxGossipStream)}:
 		case <-p.closed:
 			conn.Close()
 		}
 		return
 	}
-	accept(replayed{conn, whole})
+	accept(conn)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.unproven[slot] == conn {
@@ -142,10 +141,10 @@ func (p *Port) Shutdown() error {
 	return p.NetTransport.Shutdown()
 }
 
-// replayed is a connection with its first byte put back.
-type replayed struct {
+// limited is a connection that is read only so far.
+type limited struct {
 	net.Conn
-	whole io.Reader
+	allowed io.Reader
 }
 
-func (r replayed) Read(p []byte) (int, error) { return r.whole.Read(p) }
+func (l limited) Read(p []byte) (int, error) { return l.allowed.Read(p) }

@@ -50,6 +50,10 @@ type Config struct {
 	SocketGroup string
 	// DrainTimeout is how long Close waits for holders before it revokes them.
 	DrainTimeout time.Duration
+	// BusyPoll lets the node poll rather than sleep while it grants over 1,000
+	// locks a second, which is faster but fills a core. It takes effect only on
+	// Linux, and with GOMAXPROCS=1.
+	BusyPoll bool
 	// Logger gets the node's log. The zero value is silent.
 	Logger zerolog.Logger
 	// Observer, if set, is told of events for metrics.

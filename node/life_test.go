@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -143,5 +144,17 @@ func TestAnEmbeddedNodeLeaves(t *testing.T) {
 	take(t, c.Nodes[1].Client, client.Request{Name: "job"})
 	if err := c.Nodes[1].Leave(ctx, 0); err == nil {
 		t.Error("the last member left")
+	}
+}
+
+// As in a package's init, or a program with a main thread for its windows.
+func TestANodeStartsAndStopsOnALockedThread(t *testing.T) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	c := testcluster.Start(t, 2, testcluster.Options{})
+	for i := range 4 {
+		_ = take(t, c.Nodes[i%2].Client, client.Request{Name: "job"}).Unlock()
+		c.Restart(i % 2)
+		c.Await(2)
 	}
 }

@@ -1,18 +1,19 @@
 package node
 
 import (
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/frame"
 	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/membership"
 	"github.com/ralock/ralock/wire"
 )
 
-// inboxSize bounds each of the three goroutines' queues. A reader that finds
-// one full waits, which slows its own connection and no other for long.
+// inboxSize bounds the requester's queue. A reader that finds it full waits,
+// which slows its own connection and no other for long.
 const inboxSize = 256
 
 // command is a socket client's frame, or the end of its connection.
@@ -22,13 +23,6 @@ type command struct {
 	ended error
 }
 
-// inbound is a peer's message: a lock message, unless member is set.
-type inbound struct {
-	core.Message
-	cluster membership.ID
-	member  *membership.Message
-}
-
 func now() core.Now {
 	return core.Now{Lease: clock.Now(), Micros: uint64(max(0, time.Now().UnixMicro()))}
 }
@@ -36,11 +30,24 @@ func now() core.Now {
 // step runs an event under the mutex, and passes on what comes of it.
 func (n *Node) step(event func(core.Now)) {
 	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.ctx.Err() == nil {
-		t := now()
-		event(t)
-		n.flushLocked(t.Lease)
+	if n.ctx.Err() != nil {
+		n.mu.Unlock()
+		return
+	}
+	t := now()
+	event(t)
+	n.flushLocked(t.Lease)
+	due := append(make([]*frame.Outbox, 0, 8), n.due...)
+	n.due = emptied(n.due)
+	_, waiters := n.site.Counts()
+	n.mu.Unlock()
+
+	for _, out := range due {
+		if waiters > 1 { // more frames are sure to come, and are worth gathering
+			out.Post()
+		} else {
+			out.Flush()
+		}
 	}
 }
 
@@ -72,6 +79,21 @@ func (n *Node) requester() {
 	}
 }
 
+// post queues a command for the requester, and reports false if the node has stopped.
+func (n *Node) post(c command) bool {
+	select {
+	case n.commands <- c: // much cheaper than the select below
+		return true
+	default:
+	}
+	select {
+	case n.commands <- c:
+		return true
+	case <-n.ctx.Done():
+		return false
+	}
+}
+
 // serve gives each command a step of its own, since a lease must count from a
 // clock reading that follows the client's question.
 func (n *Node) serve(c *command) {
@@ -82,42 +104,6 @@ func (n *Node) serve(c *command) {
 			n.commandLocked(c.from, &c.Command, now)
 		}
 	})
-}
-
-// handle is the REQUEST handler or the REPLY handler, according to its inbox.
-// It takes all that has gathered in one step.
-func (n *Node) handle(inbox chan inbound) {
-	batch := make([]inbound, 0, inboxSize+1)
-	for {
-		select {
-		case first := <-inbox:
-			batch = append(batch[:0], first)
-			for range len(inbox) {
-				batch = append(batch, <-inbox)
-			}
-			n.step(func(now core.Now) {
-				for i := range batch {
-					n.receiveLocked(&batch[i], now)
-				}
-			})
-		case <-n.ctx.Done():
-			return
-		}
-	}
-}
-
-func (n *Node) receiveLocked(in *inbound, now core.Now) {
-	view := n.site.Members.View()
-	switch {
-	case view != nil && in.cluster != 0 && in.cluster != view.Cluster:
-		// A joiner was given sponsors from two clusters, and the other answered first.
-	case in.member == nil:
-		n.site.Receive(&in.Message, now)
-	case in.member.View != nil && core.CheckAlgorithm(in.member.View.Algorithm) != nil:
-		n.failLocked(fmt.Errorf("the cluster uses the algorithm %q; upgrade this agent", in.member.View.Algorithm))
-	default:
-		n.site.Update(now, func(m *membership.Machine, t clock.Time) { m.Receive(in.Peer, in.member, t) })
-	}
 }
 
 // flushLocked hands the state machine's output to the queues at the edges.
@@ -136,13 +122,13 @@ func (n *Node) flushLocked(now clock.Time) {
 			n.heartbeats++
 		}
 		n.outgoing = wire.Frame{Class: wire.MemberFrame, Member: &e.Message}
-		n.mesh.Send(e.To, &n.outgoing)
+		n.queueLocked(e.To)
 	}
 	for i := range site.Sends {
 		m := &site.Sends[i]
 		n.sent[m.Kind]++
 		n.outgoing = wire.Frame{Class: wire.LockFrame, Epoch: m.Epoch, Lock: m.Message}
-		n.mesh.Send(m.Peer, &n.outgoing)
+		n.queueLocked(m.Peer)
 	}
 	for i := range site.Events {
 		n.tellLocked(&site.Events[i], now)
@@ -161,6 +147,12 @@ func (n *Node) flushLocked(now clock.Time) {
 	}
 }
 
+func (n *Node) queueLocked(to membership.ID) {
+	if out := n.mesh.Queue(to, &n.outgoing); out != nil && !slices.Contains(n.due, out) {
+		n.due = append(n.due, out)
+	}
+}
+
 // emptied returns s for reuse, unless a burst has made it large.
 func emptied[T any](s []T) []T {
 	if cap(s) > 4*inboxSize {
@@ -168,63 +160,4 @@ func emptied[T any](s []T) []T {
 	}
 	clear(s)
 	return s[:0]
-}
-
-// links is the node as the mesh sees it.
-type links struct{ n *Node }
-
-func (l links) Connected(peer *wire.Identity) {
-	l.n.log.Debug().Str("address", peer.Addr).Msg("link up")
-	l.n.step(func(now core.Now) { l.n.site.Connected(peer.ID, now) })
-}
-
-func (l links) Disconnected(peer *wire.Identity, cause error) {
-	l.n.log.Debug().Str("address", peer.Addr).Err(cause).Msg("link down")
-	l.n.suspect(peer.ID)
-}
-
-func (l links) Cloned() {
-	l.n.step(func(core.Now) { l.n.failLocked(fmt.Errorf("%w: %v", membership.ErrCopied, wire.ErrClone)) })
-}
-
-func (l links) Receive(peer *wire.Identity, f *wire.Frame) {
-	n, in := l.n, inbound{Message: core.Message{Peer: peer.ID}, cluster: peer.Cluster}
-	inbox := n.requests
-	switch f.Class {
-	case wire.LockFrame:
-		if in.Epoch, in.Message.Message = f.Epoch, f.Lock; f.Lock.Kind.IsAnswer() {
-			inbox = n.replies
-		}
-	case wire.MemberFrame:
-		if in.member = f.Member; f.Member.Kind.IsAnswer() {
-			inbox = n.replies
-		}
-	case wire.QueryFrame:
-		n.answerSurvey(peer.ID, f.Survey)
-		return
-	case wire.AnswerFrame:
-		n.collectSurvey(peer.ID, f.Survey)
-		return
-	}
-	post(n, inbox, in)
-}
-
-// post queues an item for one of the three goroutines, and reports false if
-// the node has stopped.
-func post[T any](n *Node, inbox chan T, item T) bool {
-	select {
-	case inbox <- item: // much cheaper than the select below
-		return true
-	default:
-	}
-	select {
-	case inbox <- item:
-		return true
-	case <-n.ctx.Done():
-		return false
-	}
-}
-
-func (n *Node) suspect(id membership.ID) {
-	n.update(func(m *membership.Machine, now clock.Time) { m.Suspect(id, now) })
 }

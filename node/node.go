@@ -14,8 +14,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/awake"
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/frame"
 	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/internal/store"
 	"github.com/ralock/ralock/membership"
@@ -42,9 +44,10 @@ type Node struct {
 	gossip   *membership.Gossip
 	mesh     *wire.Mesh
 	listener net.Listener
+	awake    *awake.Keeper
 
 	commands          chan command
-	requests, replies chan inbound
+	requests, replies *handler
 	saves             chan struct{}
 	logs              chan func()
 	surveySlots       chan struct{}
@@ -67,6 +70,7 @@ type Node struct {
 	problem      string // as last logged
 	healthLogged bool
 	outgoing     wire.Frame
+	due          []*frame.Outbox // given frames in this step
 	sessions     map[*session]struct{}
 	spare        *ticket
 	surveys      map[uint64]*survey
@@ -84,8 +88,8 @@ type Node struct {
 func Start(config Config) (_ *Node, err error) {
 	n := &Node{
 		config: config, log: config.Logger, started: clock.Now(),
-		commands: make(chan command, inboxSize), requests: make(chan inbound, inboxSize), replies: make(chan inbound, inboxSize),
-		saves: make(chan struct{}, 1), logs: make(chan func(), 4096), surveySlots: make(chan struct{}, 4),
+		commands: make(chan command, inboxSize),
+		saves:    make(chan struct{}, 1), logs: make(chan func(), 4096), surveySlots: make(chan struct{}, 4),
 		done: make(chan struct{}), sessions: map[*session]struct{}{}, surveys: map[uint64]*survey{},
 		timer: time.NewTimer(0),
 	}
@@ -104,14 +108,19 @@ func Start(config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	n.name = state.Name
+	if config.BusyPoll {
+		if n.awake, err = awake.New(); err != nil {
+			return nil, err
+		}
+		n.tasks.Go(func() { n.awake.Run(n.ctx) })
+	}
+	n.requests, n.replies = n.startHandler(isRequest), n.startHandler(isReply)
 	if err := n.listen(state, keys); err != nil {
 		return nil, err
 	}
 	n.log.Info().Str("name", n.name).Str("address", n.Addr()).Str("socket", config.Socket).Str("data_dir", config.DataDir).Msg("listening")
 	n.tasks.Go(n.writeLogs)
 	n.tasks.Go(n.requester)
-	n.tasks.Go(func() { n.handle(n.requests) })
-	n.tasks.Go(func() { n.handle(n.replies) })
 
 	// A founder could grant by itself as soon as it can store a vote, so it
 	// first looks for a cluster that was founded by mistake beside its own.

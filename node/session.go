@@ -110,6 +110,8 @@ func (n *Node) tellLocked(e *core.Event, now clock.Time) {
 		if t.granted, event.Token = true, t.Token; t.State == core.Held {
 			event.Lease = n.site.Lease(s.asked, now)
 		}
+		holders, _ := n.site.Counts()
+		n.awake.Count(now, holders)
 		if observer != nil {
 			observer.Granted(now.Sub(t.askedAt))
 		}
@@ -170,7 +172,7 @@ func (n *Node) closeSessions() {
 }
 
 // attach connects the node's own client, with function calls in place of a socket.
-func (n *Node) attach(deliver func(ipc.Event), _ func(error)) (ipc.Conn, error) {
+func (n *Node) attach(deliver func(ipc.Event)) (ipc.Conn, error) {
 	program := ipc.ProgramName(filepath.Base(os.Args[0]))
 	s := &session{holder: holder{os.Getpid(), os.Geteuid(), program}, emit: deliver, tickets: map[uint64]*ticket{}}
 	return embedded{n, s}, nil

@@ -139,8 +139,9 @@ func refuse(conn net.Conn, why string) {
 // serveClient reads a client's commands and passes them to the requester.
 func (n *Node) serveClient(conn *net.UnixConn) {
 	defer conn.Close()
-	frames := frame.NewReader(frame.Direct(conn))
-	s := n.greetClient(conn, frames)
+	socket := frame.NewSocket(conn)
+	frames := frame.NewReader(socket)
+	s := n.greetClient(conn, socket, frames)
 	if s == nil {
 		return
 	}
@@ -160,7 +161,7 @@ func (n *Node) serveClient(conn *net.UnixConn) {
 				continue
 			}
 		}
-		if !post(n, n.commands, c) {
+		if !n.post(c) {
 			break
 		}
 	}
@@ -168,7 +169,7 @@ func (n *Node) serveClient(conn *net.UnixConn) {
 }
 
 // greetClient returns a new session, or nil if the client is turned away.
-func (n *Node) greetClient(conn *net.UnixConn, frames *frame.Reader) *session {
+func (n *Node) greetClient(conn *net.UnixConn, socket *frame.Socket, frames *frame.Reader) *session {
 	var hello ipc.Command
 	_ = conn.SetReadDeadline(time.Now().Add(helloWait))
 	stop := context.AfterFunc(n.ctx, func() { conn.Close() })
@@ -184,11 +185,12 @@ func (n *Node) greetClient(conn *net.UnixConn, frames *frame.Reader) *session {
 		return nil
 	}
 
-	out := frame.NewOutbox(lingering{frame.Direct(conn)}, clientBacklog)
+	out := frame.NewOutbox(socket, socket, clientBacklog)
 	s := &session{out: out, tickets: map[uint64]*ticket{}}
 	s.pid, s.uid = peerCredentials(conn)
 	s.program = ipc.ProgramName(hello.Text)
-	s.emit = frame.Sender[ipc.Event](out)
+	queue := frame.Queuer[ipc.Event](out)
+	s.emit = func(e ipc.Event) { queue(e); out.Post() }
 	s.close = func() {
 		_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
 		_ = conn.SetReadDeadline(time.Now())
@@ -203,16 +205,4 @@ func (n *Node) greetClient(conn *net.UnixConn, frames *frame.Reader) *session {
 	n.sessions[s] = struct{}{}
 	s.emit(ipc.Event{Kind: ipc.Welcome, ID: ipc.Version})
 	return s
-}
-
-// lingering is a connection that a write to a departed client does not close.
-// That client's last releases are still to be read, and carry outcomes.
-type lingering struct{ net.Conn }
-
-func (l lingering) Write(p []byte) (int, error) {
-	n, err := l.Conn.Write(p)
-	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
-		return len(p), nil
-	}
-	return n, err
 }

@@ -32,10 +32,11 @@ func (m *Mesh) Introduce(addr string) error {
 // target of 0 is anyone.
 func (m *Mesh) dial(addr string, route []membership.ID, target membership.ID) (err error) {
 	dialer := net.Dialer{Timeout: handshakeTimeout}
-	socket, err := dialer.DialContext(m.ctx, "tcp", addr)
+	tcp, err := dialer.DialContext(m.ctx, "tcp", addr)
 	if err != nil {
 		return err
 	}
+	socket := frame.NewSocket(tcp)
 	release := m.track(socket)
 	defer func() {
 		if err != nil {
@@ -44,7 +45,7 @@ func (m *Mesh) dial(addr string, route []membership.ID, target membership.ID) (e
 	}()
 	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout))
 
-	conn, stops := frame.Direct(socket), append(slices.Clone(route), target)
+	conn, stops := net.Conn(socket), append(slices.Clone(route), target)
 	for i := 0; ; i++ {
 		stop, mine := stops[i], hello{Identity: m.identity(), route: route}
 		if i < len(route) {

@@ -92,12 +92,12 @@ func verdictOf(err error) *verdict {
 // greeted is a connection whose ends have exchanged hellos.
 type greeted struct {
 	net.Conn
-	socket net.Conn // under all layers of TLS; closing it never blocks
+	socket *frame.Socket // under all layers of TLS; closing it never blocks
 	frames *frame.Reader
 	peer   hello
 }
 
-func greet(conn, socket net.Conn, mine *hello) (*greeted, error) {
+func greet(conn net.Conn, socket *frame.Socket, mine *hello) (*greeted, error) {
 	g := &greeted{Conn: conn, socket: socket, frames: frame.NewReader(conn)}
 	_, err := conn.Write(append(frame.Marshal(&versions{minVersion, maxVersion}), frame.Marshal(mine)...))
 	var theirs versions

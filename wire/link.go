@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"errors"
-	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -34,7 +33,7 @@ func (m *Mesh) worksLocked(l *link) bool { return l != nil && l.silentFor() < m.
 
 // Accept takes an incoming connection. It returns once the other end has
 // become a link or a relay's customer, or has been turned away.
-func (m *Mesh) Accept(socket net.Conn) {
+func (m *Mesh) Accept(socket *frame.Socket) {
 	release := m.track(socket)
 	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout))
 	g, err := greet(tls.Server(socket, m.tls), socket, &hello{Identity: m.identity()})
@@ -132,9 +131,10 @@ func (m *Mesh) adopt(l *link, decides bool, release func()) error {
 
 	_ = l.socket.SetDeadline(time.Time{})
 	l.heard.Store(int64(clock.Now()))
-	l.out = frame.NewOutbox(socketCloser{l.Conn, l.socket}, maxBacklog)
+	l.out = frame.NewOutbox(l.Conn, l.socket, maxBacklog)
 	if decides {
-		l.out.SendAhead(&verdict{generation: l.generation})
+		l.out.QueueAhead(&verdict{generation: l.generation})
+		l.out.Post()
 	}
 	previous := p.last
 	p.link, p.last, p.newerAddr, p.outSince = l, l, l.peer.Addr, 0
@@ -150,17 +150,25 @@ func (m *Mesh) adopt(l *link, decides bool, release func()) error {
 	return nil
 }
 
+// readBatch waits for a frame, and appends it with those that are at hand too.
+func (l *link) readBatch(batch []Frame) (_ []Frame, err error) {
+	const most = 256 // so that no peer keeps a handler for long
+	for more := true; more; more = err == nil && len(batch) < most && l.frames.More() {
+		batch = append(batch, Frame{})
+		err = l.frames.Read(&batch[len(batch)-1])
+	}
+	return batch, err
+}
+
 // serve reads a link until it ends.
 func (m *Mesh) serve(p *peer, l *link) {
 	identity := &l.peer.Identity
 	m.handler.Connected(identity)
-	var f Frame
-	err := l.frames.Read(&f)
-	for ; err == nil; err = l.frames.Read(&f) {
-		if !l.frames.More() { // once for each batch
-			l.heard.Store(int64(clock.Now()))
-		}
-		m.handler.Receive(identity, &f)
+	batch, err := l.readBatch(nil)
+	for ; err == nil; batch, err = l.readBatch(batch[:0]) {
+		l.heard.Store(int64(clock.Now()))
+		m.handler.Receive(identity, batch)
+		clear(batch)
 	}
 	l.socket.Close()
 	<-l.out.Close()
@@ -176,11 +184,3 @@ func (m *Mesh) serve(p *peer, l *link) {
 		m.handler.Disconnected(identity, cmp.Or(l.out.Err(), err))
 	}
 }
-
-// socketCloser skips TLS's goodbye, which could block on a peer that is gone.
-type socketCloser struct {
-	net.Conn
-	socket net.Conn
-}
-
-func (c socketCloser) Close() error { return c.socket.Close() }

@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/frame"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -18,8 +19,9 @@ import (
 type Handler interface {
 	// Connected says that there is a new link. Frames sent before may be lost.
 	Connected(peer *Identity)
-	// Receive must not keep f. It may block, which slows only that peer.
-	Receive(peer *Identity, f *Frame)
+	// Receive gets frames that arrived together, and must not keep the slice. It
+	// may block, which slows only that peer.
+	Receive(peer *Identity, frames []Frame)
 	// Disconnected says that a link ended and none has taken its place.
 	Disconnected(peer *Identity, cause error)
 	// Cloned says that peers keep refusing this agent for another with its id.
@@ -75,16 +77,27 @@ func NewMesh(self Identity, keys Keyring, handler Handler, log zerolog.Logger) (
 	return m, nil
 }
 
-// Send queues a frame. Without a link it is dropped.
-func (m *Mesh) Send(to membership.ID, f *Frame) {
+// Queue adds a frame to a peer's outbox, and returns that for the caller to post
+// or flush. Without a link the frame is dropped, and the outbox is nil.
+func (m *Mesh) Queue(to membership.ID, f *Frame) *frame.Outbox {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	switch p := m.peers[to]; {
+	p := m.peers[to]
+	switch {
 	case p == nil || p.link == nil:
+		return nil
 	case f.Class == MemberFrame: // a lease must not wait behind a burst of locks
-		p.link.out.SendAhead(f)
+		p.link.out.QueueAhead(f)
 	default:
-		p.link.out.Send(f)
+		p.link.out.Queue(f)
+	}
+	return p.link.out
+}
+
+// Send queues a frame and posts it.
+func (m *Mesh) Send(to membership.ID, f *Frame) {
+	if out := m.Queue(to, f); out != nil {
+		out.Post()
 	}
 }
 

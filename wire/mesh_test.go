@@ -26,7 +26,11 @@ func (e *end) Connected(peer *Identity) {
 	default:
 	}
 }
-func (e *end) Receive(_ *Identity, f *Frame) { e.epochs <- f.Epoch }
+func (e *end) Receive(_ *Identity, frames []Frame) {
+	for _, f := range frames {
+		e.epochs <- f.Epoch
+	}
+}
 func (e *end) Disconnected(*Identity, error) {}
 func (e *end) Cloned()                       {}
 
@@ -44,7 +48,7 @@ func newEnd(t *testing.T, self Identity, keys string) *end {
 	t.Cleanup(func() { listener.Close(); e.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go e.Accept(conn)
+			go e.Accept(frame.NewSocket(conn))
 		}
 	}()
 	return e

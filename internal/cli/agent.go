@@ -51,7 +51,7 @@ func serveAgent(c *cli.Context) error {
 		DataDir: s.DataDir, Name: s.Name, KeyFile: s.KeyFile,
 		Bind: s.Bind, Advertise: s.Advertise, Join: s.Join,
 		Socket: s.Socket, SocketGroup: s.SocketGroup,
-		DrainTimeout: s.DrainTimeout, Logger: logger,
+		DrainTimeout: s.DrainTimeout, BusyPoll: s.BusyPoll, Logger: logger,
 	}
 	n, err := startNode(settings, s.HTTP)
 	if err != nil {

@@ -22,6 +22,8 @@ func settingFlags(only ...string) []cli.Flag {
 		case only != nil && !slices.Contains(only, s.Name):
 		case s.Kind == config.List:
 			flags = append(flags, &cli.StringSliceFlag{Name: s.Name, Usage: s.Usage, DefaultText: otherwise})
+		case s.Kind == config.Switch:
+			flags = append(flags, &cli.BoolFlag{Name: s.Name, Usage: s.Usage, Value: s.Default == "true"})
 		default:
 			flags = append(flags, &cli.StringFlag{Name: s.Name, Usage: s.Usage, DefaultText: otherwise, TakesFile: s.Kind == config.Path})
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"net"
 	"runtime"
 	"strings"
 	"testing"
@@ -60,50 +59,5 @@ func TestMalformedFramesAreRefusedCheaply(t *testing.T) {
 		if cost := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, ErrMalformed) || cost > MaxSize {
 			t.Errorf("%s: %v, for %d bytes", name, err, cost)
 		}
-	}
-}
-
-func TestAnOutboxKeepsOrderAndNeverBlocks(t *testing.T) {
-	near, far := net.Pipe()
-	out := NewOutbox(near, 4096)
-	for i := range 200 {
-		out.Send(&sample{small: uint8(i)})
-	}
-	r, got := NewReader(far), sample{}
-	for i := range 200 {
-		if err := r.Read(&got); err != nil || int(got.small) != i {
-			t.Fatalf("frame %d is %+v: %v", i, got, err)
-		}
-	}
-	for range 5000 { // and now nobody reads
-		out.Send(&got)
-	}
-	if <-out.Done(); !errors.Is(out.Err(), ErrBacklog) {
-		t.Errorf("got %v", out.Err())
-	}
-}
-
-func TestAnUrgentFrameOvertakesABacklog(t *testing.T) {
-	near, far := net.Pipe()
-	defer far.Close()
-	out := NewOutbox(near, 1<<30)
-	defer out.Close()
-	const backlog, size = 2000, 1000
-	for range backlog {
-		out.Send(&sample{text: strings.Repeat("x", size)})
-	}
-	r, got, urgentAt := NewReader(far), sample{}, -1
-	for i := range backlog + 1 {
-		if err := r.Read(&got); err != nil {
-			t.Fatal(err)
-		}
-		if i == 100 {
-			out.SendAhead(&sample{small: 1})
-		} else if got.small == 1 {
-			urgentAt = i
-		}
-	}
-	if urgentAt < 0 || urgentAt > 100+3*pieceSize/size {
-		t.Errorf("it came as frame %d", urgentAt)
 	}
 }

@@ -5,51 +5,64 @@ import (
 	"io"
 	"runtime"
 	"sync"
+	"syscall"
 )
 
 // ErrBacklog says that the other end stopped reading.
 var ErrBacklog = errors.New("the other end is not reading what it is sent")
 
-// Outbox sends frames without ever blocking the sender. Its goroutine writes
-// all that has gathered in one call, so a busy connection makes few writes.
+// Outbox sends frames without ever making the sender wait for the other end.
+// Queued frames leave on [Outbox.Post] or [Outbox.Flush].
 type Outbox struct {
-	conn  io.WriteCloser
-	limit int
-	wake  chan struct{}
-	done  chan struct{}
+	stream io.Writer
+	socket *Socket
+	limit  int
+	// On one processor, as in an agent, waking a goroutine wakes no thread, so
+	// there is nothing for Flush to save.
+	oneProcessor bool
+	wake         chan struct{}
+	done         chan struct{}
 
 	mu      sync.Mutex
 	queued  Buffer
 	urgent  Buffer
-	writing bool // the goroutine is awake, and will see what is queued
+	writing bool // someone is, and will see to what is queued
 	closing bool
 	err     error
+
+	// These belong to whoever is writing.
+	batch, urgentBatch []byte
+	rest               []byte // the unwritten end of batch
 }
 
-// NewOutbox starts writing to conn. It closes conn when a write fails, or when
-// more than limit bytes are waiting.
-func NewOutbox(conn io.WriteCloser, limit int) *Outbox {
-	o := &Outbox{conn: conn, limit: limit, wake: make(chan struct{}, 1), done: make(chan struct{})}
+// NewOutbox starts writing to stream, which is socket or a layer over it. It
+// closes socket when a write fails, or when more than limit bytes are waiting.
+func NewOutbox(stream io.Writer, socket *Socket, limit int) *Outbox {
+	o := &Outbox{
+		stream: stream, socket: socket, limit: limit, oneProcessor: runtime.GOMAXPROCS(0) == 1,
+		wake: make(chan struct{}, 1), done: make(chan struct{}),
+	}
+	socket.stopWaiting()
 	go o.write()
 	return o
 }
 
-// Send queues b, which it does not keep. After a failure it does nothing.
-func (o *Outbox) Send(b Body) {
+// Queue adds b, which it does not keep. After a failure it does nothing.
+func (o *Outbox) Queue(b Body) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.sendLocked(&o.queued, b)
+	o.queueLocked(&o.queued, b)
 }
 
-// SendAhead is Send for a frame that overtakes those queued by Send.
-func (o *Outbox) SendAhead(b Body) {
+// QueueAhead is Queue for a frame that overtakes those added by Queue.
+func (o *Outbox) QueueAhead(b Body) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.sendLocked(&o.urgent, b)
+	o.queueLocked(&o.urgent, b)
 }
 
-// Sender returns a Send that takes its frame by value, and so allocates nothing.
-func Sender[T any, P interface {
+// Queuer returns a Queue that takes its frame by value, and so allocates nothing.
+func Queuer[T any, P interface {
 	*T
 	Body
 }](o *Outbox) func(T) {
@@ -58,11 +71,11 @@ func Sender[T any, P interface {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		*scratch = body
-		o.sendLocked(&o.queued, P(scratch))
+		o.queueLocked(&o.queued, P(scratch))
 	}
 }
 
-func (o *Outbox) sendLocked(queue *Buffer, b Body) {
+func (o *Outbox) queueLocked(queue *Buffer, b Body) {
 	if o.closing {
 		return
 	}
@@ -70,7 +83,32 @@ func (o *Outbox) sendLocked(queue *Buffer, b Body) {
 	if len(queue.bytes) > o.limit {
 		o.failLocked(ErrBacklog)
 	}
+}
+
+// Post leaves the queue to the outbox's goroutine, which writes all that has
+// gathered in one call. So a busy connection makes few writes.
+func (o *Outbox) Post() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.wakeLocked()
+}
+
+// Flush writes on the caller's own goroutine, as far as it can without waiting,
+// and posts the rest. For a lone frame, waking a thread costs more than the write.
+func (o *Outbox) Flush() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.writing && !o.oneProcessor && o.pendingLocked() {
+		o.writing = true
+		o.writePieceLocked(false)
+		o.writing = false
+		if o.closing || o.socket.clogged() {
+			o.wakeLocked()
+		}
+	}
+	if !o.writing && o.pendingLocked() {
+		o.wakeLocked()
+	}
 }
 
 // Done returns a channel that is closed once the connection has failed, or the
@@ -108,52 +146,70 @@ func (o *Outbox) wakeLocked() {
 }
 
 func (o *Outbox) failLocked(err error) {
-	if o.err == nil {
-		o.err, o.closing, o.queued.bytes, o.urgent.bytes = err, true, nil, nil
-		_ = o.conn.Close()
+	o.closing, o.queued.bytes, o.urgent.bytes = true, nil, nil
+	// An end that has hung up may have left frames to read, such as a client's
+	// last releases. The reader closes the socket after those.
+	if o.err == nil && !errors.Is(err, syscall.EPIPE) && !errors.Is(err, syscall.ECONNRESET) {
+		o.err = err
+		_ = o.socket.Close()
 	}
+	o.wakeLocked()
 }
 
 func (o *Outbox) write() {
 	defer close(o.done)
-	var batch, urgent, rest []byte // rest is the unwritten end of batch
-	// On one processor, as in an agent, a goroutine runs right after the one that
-	// woke it. Letting others go first puts their frames in the same write. With
-	// more they add frames during a write, and yielding would only wake a thread.
-	yields := runtime.GOMAXPROCS(0) == 1
 	for range o.wake {
-		if yields {
+		// On one processor, a goroutine runs right after the one that woke it. Letting
+		// others go first puts their frames in the same write. With more they add
+		// frames during a write, and yielding would only wake a thread.
+		if o.oneProcessor {
 			runtime.Gosched()
 		}
 		o.mu.Lock()
-		for o.err == nil && len(o.urgent.bytes)+len(rest)+len(o.queued.bytes) > 0 {
-			var piece []byte
-			if len(o.urgent.bytes) > 0 {
-				urgent, o.urgent.bytes = o.urgent.bytes, urgent[:0]
-				piece = urgent
-			} else {
-				if len(rest) == 0 {
-					batch, o.queued.bytes = o.queued.bytes, batch[:0]
-					if rest = batch; cap(batch) > pieceSize {
-						batch = nil // a burst's buffer goes back to the collector
-					}
-				}
-				piece, rest = cutFrames(rest)
-			}
-			o.mu.Unlock()
-			_, err := o.conn.Write(piece)
-			o.mu.Lock()
-			if err != nil {
-				o.failLocked(err)
-			}
+		for more := true; more; more = o.pendingLocked() {
+			o.writePieceLocked(true)
 		}
 		closing := o.closing
-		o.writing, rest = closing, nil
+		o.writing = closing
 		o.mu.Unlock()
 		if closing {
 			return
 		}
 	}
+}
+
+func (o *Outbox) pendingLocked() bool {
+	return len(o.urgent.bytes)+len(o.rest)+len(o.queued.bytes) > 0
+}
+
+// writePieceLocked lets go of the mutex while it writes.
+func (o *Outbox) writePieceLocked(drain bool) {
+	piece := o.nextPieceLocked()
+	o.mu.Unlock()
+	_, err := o.stream.Write(piece)
+	if drain && err == nil {
+		err = o.socket.drain()
+	}
+	o.mu.Lock()
+	if err != nil {
+		o.rest = nil
+		o.failLocked(err)
+	}
+}
+
+func (o *Outbox) nextPieceLocked() (piece []byte) {
+	if len(o.urgent.bytes) > 0 {
+		o.urgentBatch, o.urgent.bytes = o.urgent.bytes, o.urgentBatch[:0]
+		return o.urgentBatch
+	}
+	if len(o.rest) == 0 {
+		o.batch, o.queued.bytes = o.queued.bytes, o.batch[:0]
+		if o.rest = o.batch; cap(o.batch) > pieceSize {
+			o.batch = nil // a burst's buffer goes back to the collector
+		}
+	}
+	piece, o.rest = cutFrames(o.rest)
+	return piece
 }
 
 // pieceSize is about the most that an urgent frame waits behind.

@@ -125,6 +125,6 @@ type Conn interface {
 	Close()
 }
 
-// Dialer connects to a node, which then passes its events to deliver, one at a
-// time. If the node ends the connection, it calls closed with the reason.
-type Dialer func(deliver func(Event), closed func(error)) (Conn, error)
+// Dialer connects to a node. One in the same process then passes its events to
+// deliver, one at a time; the client reads a socket itself.
+type Dialer func(deliver func(Event)) (Conn, error)

@@ -1,0 +1,131 @@
+package frame
+
+import (
+	"cmp"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+)
+
+// Socket is a connection with cheaper reads and writes, for one reader at a
+// time. Once it has an [Outbox], its writes never wait: what the kernel has no
+// room for is kept for the outbox to drain. TLS could not resume such a write.
+type Socket struct {
+	net.Conn
+	raw    syscall.RawConn
+	in     transfer
+	peeked []byte
+
+	mu       sync.Mutex
+	out      transfer
+	outboxed bool
+	unsent   []byte
+}
+
+// NewSocket takes a TCP or Unix connection of package net.
+func NewSocket(conn net.Conn) *Socket {
+	raw, _ := conn.(syscall.Conn).SyscallConn() // fails only for a nil connection
+	s := &Socket{Conn: conn, raw: raw, in: transfer{call: receive, waits: true}, out: transfer{call: send}}
+	s.in.attempt, s.out.attempt = s.in.try, s.out.try
+	return s
+}
+
+// transfer is one direction's system call, kept so that none allocates.
+type transfer struct {
+	call    func(fd int, p []byte) (int, error)
+	attempt func(fd uintptr) bool
+	waits   bool
+	buf     []byte
+	n       int
+	err     error
+}
+
+// try reports false to wait until the socket is ready.
+func (t *transfer) try(fd uintptr) bool {
+	for {
+		switch n, err := t.call(int(fd), t.buf); err {
+		case syscall.EINTR:
+			continue
+		case syscall.EAGAIN:
+			return !t.waits
+		case nil:
+			t.n = n
+		default:
+			t.err = os.NewSyscallError("socket", err)
+		}
+		return true
+	}
+}
+
+func (t *transfer) run(poll func(func(fd uintptr) bool) error, p []byte) (int, error) {
+	t.buf, t.n, t.err = p, 0, nil
+	err := poll(t.attempt)
+	t.buf = nil
+	return t.n, cmp.Or(err, t.err)
+}
+
+// Peek returns the first byte, and leaves it to be read.
+func (s *Socket) Peek() (byte, error) {
+	first := make([]byte, 1)
+	n, err := s.Read(first)
+	s.peeked = first[:n]
+	return first[0], err
+}
+
+func (s *Socket) Read(p []byte) (int, error) {
+	if len(s.peeked) > 0 || len(p) == 0 {
+		n := copy(p, s.peeked)
+		s.peeked = s.peeked[n:]
+		return n, nil
+	}
+	n, err := s.in.run(s.raw.Read, p)
+	if n == 0 && err == nil {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (s *Socket) Write(p []byte) (n int, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.unsent) == 0 {
+		n, err = s.sendLocked(p, !s.outboxed)
+	}
+	if err != nil {
+		return n, err
+	}
+	s.unsent = append(s.unsent, p[n:]...)
+	return len(p), nil
+}
+
+func (s *Socket) sendLocked(p []byte, wait bool) (sent int, err error) {
+	s.out.waits = wait
+	for n := 1; n > 0 && sent < len(p) && err == nil; sent += n {
+		n, err = s.out.run(s.raw.Write, p[sent:])
+	}
+	return sent, err
+}
+
+func (s *Socket) stopWaiting() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outboxed = true
+}
+
+// clogged reports whether there is something to drain.
+func (s *Socket) clogged() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.unsent) > 0
+}
+
+// drain waits until the kernel has taken all that was written.
+func (s *Socket) drain() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, err := s.sendLocked(s.unsent, true)
+	s.unsent = nil
+	return err
+}
