@@ -45,8 +45,9 @@ func TestPollingRests(t *testing.T) {
 		rest   time.Duration
 	}{
 		"work that overlaps": {func(p *pace, now clock.Time) { p.count(now, 2) }, overlapRest},
-		"a hog":              {func(p *pace, now clock.Time) { p.gaveWay(now.Add(-3*time.Millisecond), now) }, restFactor * 3 * time.Millisecond},
-		"a freeze":           {func(p *pace, now clock.Time) { p.gaveWay(now.Add(-time.Minute), now) }, longestRest},
+		"a hog":              {func(p *pace, now clock.Time) { p.gaveWay(now.Add(-3*time.Millisecond), now) }, 90 * time.Millisecond},
+		"a quota":            {func(p *pace, now clock.Time) { p.gaveWay(now.Add(-50*time.Millisecond), now) }, 25 * time.Second},
+		"a freeze":           {func(p *pace, now clock.Time) { p.gaveWay(now.Add(-time.Hour), now) }, longestRest},
 	} {
 		var p pace
 		now := work(&p, 0, 1000, gap)

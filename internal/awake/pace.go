@@ -12,12 +12,8 @@ const (
 	longestGap = time.Millisecond
 	streak     = 8
 
-	// A sleeper that is woken goes ahead of a process that hogs the core, but a
-	// poller that gave way waits out the hog's turn. So after a long wait, polling
-	// rests for this many times as long, which bounds the share of time lost.
-	restFactor  = 30
-	longestRest = time.Second
 	overlapRest = 10 * time.Millisecond
+	longestRest = time.Minute
 )
 
 // pace decides when polling pays.
@@ -40,10 +36,13 @@ func (p *pace) count(now clock.Time, underWay int) {
 	p.last, p.underWay, p.run = now, underWay, min(p.run+1, streak)
 }
 
-// gaveWay notes a time that other processes had the core.
+// gaveWay notes a time that the poller was off its core. A long one is polling's
+// own doing: it waited out the turn of a hog that a sleeper would have gone ahead
+// of, or it used up a CPU quota. So polling rests, by the square of that time:
+// 90 ms after a hog's 3 ms, and 25 s after a quota's 50 ms.
 func (p *pace) gaveWay(from, to clock.Time) {
-	if away := to.Sub(from); away > longestGap {
-		p.restUntil = to.Add(min(restFactor*away, longestRest))
+	if away := min(to.Sub(from), time.Second); away > longestGap {
+		p.restUntil = to.Add(min(away*away/(100*time.Microsecond), longestRest))
 	}
 }
 

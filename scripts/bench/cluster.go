@@ -21,6 +21,7 @@ type cluster struct {
 	*lab
 	algorithm string
 	delay     time.Duration // of every link, each way
+	flags     []string      // for other settings
 	agents    []*agent
 }
 
@@ -76,6 +77,7 @@ func (c *cluster) add() (*agent, error) {
 		}
 	}
 	a.args = []string{"agent", "--data-dir", dir, "--name", a.name, "--socket", a.socket, "--bind", bind, "--advertise", a.address}
+	a.args = append(a.args, c.flags...)
 	if len(c.agents) > 0 {
 		a.args = append(a.args, "--join", c.agents[0].address, "--key-file", keyFile(c.agents[0].dir))
 	} else if _, err := output(c.command(c.ralock, "init", "--data-dir", dir, "--name", a.name, "--algorithm", c.algorithm)); err != nil {

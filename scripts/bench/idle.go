@@ -66,11 +66,9 @@ func watchIdle(c *cluster, watch time.Duration) (got rest, err error) {
 	if err := cmp.Or(err, err2); err != nil {
 		return got, err
 	}
-	spent := make([]time.Duration, len(c.agents))
-	for i, a := range c.agents {
-		if spent[i], _, err = a.usage(); err != nil {
-			return got, err
-		}
+	spent, err := c.spent()
+	if err != nil {
+		return got, err
 	}
 	for began, last := time.Now(), first; time.Since(began) < watch; {
 		err := c.sleep(min(30*time.Second, watch-time.Since(began)))
@@ -92,6 +90,17 @@ func watchIdle(c *cluster, watch time.Duration) (got rest, err error) {
 		got.memory, got.cpu = max(got.memory, memory), max(got.cpu, (cpu-spent[i]).Seconds()/watch.Seconds())
 	}
 	return got, nil
+}
+
+// spent returns the processor time that each agent has used.
+func (c *cluster) spent() (spent []time.Duration, err error) {
+	spent = make([]time.Duration, len(c.agents))
+	for i, a := range c.agents {
+		if spent[i], _, err = a.usage(); err != nil {
+			return nil, err
+		}
+	}
+	return spent, nil
 }
 
 // usage returns the processor time that p has used, and its resident memory.

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/workload"
+)
+
+// polling shows what the agents' polling gains and costs, on both sides of the
+// rate at which it starts.
+func polling(l *lab, r *report) error {
+	clusters := []*cluster{{lab: l, algorithm: "ra"}, {lab: l, algorithm: "ra", flags: []string{"--busy-poll=false"}}}
+	for _, c := range clusters {
+		if err := c.grow(hosts); err != nil {
+			return err
+		}
+	}
+	held := func(w workload.Workload, hold time.Duration) workload.Workload {
+		w.Hold = hold
+		return w
+	}
+	t := table{{"Workload", "Locks/s", "Without polling", "Gap p50", "Without", "Busiest agent, of one core", "Without"}}
+	for _, w := range []workload.Workload{
+		workload.Repeat, workload.Fresh, workload.Contended, workload.Handoff, held(workload.Handoff, time.Millisecond),
+		held(workload.Repeat, 500*time.Microsecond), held(workload.Repeat, 2*time.Millisecond),
+	} {
+		var rates, gaps, loads []string
+		for _, c := range clusters {
+			result, load, err := c.measureLoad(w)
+			if err != nil {
+				return err
+			}
+			gap := "-"
+			if w.Contends() {
+				gap = workload.Time(result.Gap)
+			}
+			rates, gaps, loads = append(rates, workload.Count(result.Rate)), append(gaps, gap), append(loads, fmt.Sprintf("%.0f%%", 100*load))
+		}
+		t.add(slices.Concat([]string{w.About()}, rates, gaps, loads)...)
+	}
+	r.add("polling", t.String())
+	return nil
+}
+
+// measureLoad runs w, and adds the share of a core that the busiest agent used.
+func (c *cluster) measureLoad(w workload.Workload) (result workload.Result, load float64, err error) {
+	before, err := c.spent()
+	if err != nil {
+		return result, 0, err
+	}
+	began := time.Now()
+	if result, err = c.measure(w, client.Request{}, c.duration/2, c.rounds); err != nil {
+		return result, 0, err
+	}
+	after, err := c.spent()
+	for i := range after {
+		load = max(load, float64(after[i]-before[i])/float64(time.Since(began)))
+	}
+	return result, load, err
+}
