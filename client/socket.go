@@ -63,7 +63,7 @@ func greet(ctx context.Context, socket string) (*socketConn, error) {
 	}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	stream := frame.NewSocket(conn)
-	events := frame.NewReader(stream)
+	events := frame.NewReader(frame.Eager(stream))
 	// A refusal can close the connection before the hello is written; the read tells.
 	_ = frame.Write(conn, &ipc.Command{Op: ipc.OpHello, ID: ipc.Version, Text: ipc.ProgramName(filepath.Base(os.Args[0]))})
 	var welcome ipc.Event

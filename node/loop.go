@@ -28,7 +28,11 @@ func now() core.Now {
 }
 
 // step runs an event under the mutex, and passes on what comes of it.
-func (n *Node) step(event func(core.Now)) {
+func (n *Node) step(event func(core.Now)) { n.stepAndSend(event, false) }
+
+// stepAndSend is a step that writes its own frames, once the mutex is free,
+// unless more are sure to come and are worth gathering.
+func (n *Node) stepAndSend(event func(core.Now), gather bool) {
 	n.mu.Lock()
 	if n.ctx.Err() != nil {
 		n.mu.Unlock()
@@ -43,7 +47,7 @@ func (n *Node) step(event func(core.Now)) {
 	n.mu.Unlock()
 
 	for _, out := range due {
-		if waiters > 1 { // more frames are sure to come, and are worth gathering
+		if gather || waiters > 1 {
 			out.Post()
 		} else {
 			out.Flush()

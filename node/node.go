@@ -26,10 +26,10 @@ import (
 
 // Node is a member of a cluster.
 //
-// Three goroutines drive its state machine, under one mutex (see loop.go). The
-// requester takes the local clients' commands and the timer; the REQUEST
-// handler takes what peers ask; the REPLY handler takes what they answer. An
-// embedding program's goroutines are their own requesters. Nothing waits for a
+// Three goroutines drive its state machine, under one mutex (see loop.go and
+// handler.go). The requester takes the local clients' commands and the timer; the
+// REQUEST handler takes what peers ask; the REPLY handler takes what they answer.
+// An embedding program's goroutines are their own requesters. Nothing waits for a
 // socket, the disk or the log while it holds the mutex: the goroutines that do
 // are at the edges. Start starts them all, and stopping waits for them.
 type Node struct {

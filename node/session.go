@@ -184,7 +184,10 @@ type embedded struct {
 }
 
 func (e embedded) Send(c ipc.Command) {
-	e.n.step(func(now core.Now) { e.n.commandLocked(e.s, &c, now) })
+	// The peer that a REPLY wakes can take the writer's core. A caller that wrote
+	// its own release would be late with its next REQUEST, and lose turns.
+	gather := c.Op == ipc.OpRelease
+	e.n.stepAndSend(func(now core.Now) { e.n.commandLocked(e.s, &c, now) }, gather)
 }
 
 func (e embedded) Close() {

@@ -1,9 +1,9 @@
 // Package wire carries messages between agents.
 //
 // Each pair of agents keeps one TCP connection, on memberlist's port, under
-// mutual TLS from the cluster key. A frame's journey: [Mesh.Send] encodes it
-// into the link's outbox and returns; the outbox's goroutine writes all that
-// has gathered; the far end's reader decodes it and calls its [Handler].
+// mutual TLS from the cluster key. A frame's journey: [Mesh.Queue] encodes it
+// into the link's outbox; the sender, or else the outbox's goroutine, writes all
+// that has gathered; the far end's reader decodes it and calls its [Handler].
 package wire
 
 import (

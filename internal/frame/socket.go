@@ -27,7 +27,7 @@ type Socket struct {
 // NewSocket takes a TCP or Unix connection of package net.
 func NewSocket(conn net.Conn) *Socket {
 	raw, _ := conn.(syscall.Conn).SyscallConn() // fails only for a nil connection
-	s := &Socket{Conn: conn, raw: raw, in: transfer{call: receive, waits: true}, out: transfer{call: send}}
+	s := &Socket{Conn: conn, raw: raw, in: transfer{call: receive}, out: transfer{call: send}}
 	s.in.attempt, s.out.attempt = s.in.try, s.out.try
 	return s
 }
@@ -51,7 +51,9 @@ func (t *transfer) try(fd uintptr) bool {
 		case syscall.EAGAIN:
 			return !t.waits
 		case nil:
-			t.n = n
+			if t.n = n; n == 0 {
+				t.err = io.EOF // no call is made with an empty buffer
+			}
 		default:
 			t.err = os.NewSyscallError("socket", err)
 		}
@@ -59,8 +61,9 @@ func (t *transfer) try(fd uintptr) bool {
 	}
 }
 
-func (t *transfer) run(poll func(func(fd uintptr) bool) error, p []byte) (int, error) {
-	t.buf, t.n, t.err = p, 0, nil
+// run returns 0 and no error if the socket is not ready and it may not wait.
+func (t *transfer) run(poll func(func(fd uintptr) bool) error, p []byte, wait bool) (int, error) {
+	t.buf, t.waits, t.n, t.err = p, wait, 0, nil
 	err := poll(t.attempt)
 	t.buf = nil
 	return t.n, cmp.Or(err, t.err)
@@ -74,17 +77,15 @@ func (s *Socket) Peek() (byte, error) {
 	return first[0], err
 }
 
-func (s *Socket) Read(p []byte) (int, error) {
+func (s *Socket) Read(p []byte) (int, error) { return s.read(p, true) }
+
+func (s *Socket) read(p []byte, wait bool) (int, error) {
 	if len(s.peeked) > 0 || len(p) == 0 {
 		n := copy(p, s.peeked)
 		s.peeked = s.peeked[n:]
 		return n, nil
 	}
-	n, err := s.in.run(s.raw.Read, p)
-	if n == 0 && err == nil {
-		err = io.EOF
-	}
-	return n, err
+	return s.in.run(s.raw.Read, p, wait)
 }
 
 func (s *Socket) Write(p []byte) (n int, err error) {
@@ -101,9 +102,8 @@ func (s *Socket) Write(p []byte) (n int, err error) {
 }
 
 func (s *Socket) sendLocked(p []byte, wait bool) (sent int, err error) {
-	s.out.waits = wait
 	for n := 1; n > 0 && sent < len(p) && err == nil; sent += n {
-		n, err = s.out.run(s.raw.Write, p[sent:])
+		n, err = s.out.run(s.raw.Write, p[sent:], wait)
 	}
 	return sent, err
 }
