@@ -27,12 +27,10 @@ func now() core.Now {
 	return core.Now{Lease: clock.Now(), Micros: uint64(max(0, time.Now().UnixMicro()))}
 }
 
-// step runs an event under the mutex, and passes on what comes of it.
-func (n *Node) step(event func(core.Now)) { n.stepAndSend(event, false) }
-
-// stepAndSend is a step that writes its own frames, once the mutex is free,
-// unless more are sure to come and are worth gathering.
-func (n *Node) stepAndSend(event func(core.Now), gather bool) {
+// step runs an event under the mutex, and passes on what comes of it. Once the
+// mutex is free it writes its own frames, unless more are sure to come and are
+// worth gathering.
+func (n *Node) step(event func(core.Now)) {
 	n.mu.Lock()
 	if n.ctx.Err() != nil {
 		n.mu.Unlock()
@@ -42,12 +40,13 @@ func (n *Node) stepAndSend(event func(core.Now), gather bool) {
 	event(t)
 	n.flushLocked(t.Lease)
 	due := append(make([]*frame.Outbox, 0, 8), n.due...)
-	n.due = emptied(n.due)
 	_, waiters := n.site.Counts()
+	gather := n.tightLoop || waiters > 1
+	n.due, n.tightLoop = emptied(n.due), false
 	n.mu.Unlock()
 
 	for _, out := range due {
-		if gather || waiters > 1 {
+		if gather {
 			out.Post()
 		} else {
 			out.Flush()

@@ -71,6 +71,7 @@ type Node struct {
 	healthLogged bool
 	outgoing     wire.Frame
 	due          []*frame.Outbox // given frames in this step
+	tightLoop    bool            // this step ended a brief hold
 	sessions     map[*session]struct{}
 	spare        *ticket
 	surveys      map[uint64]*survey

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
@@ -88,6 +89,10 @@ func (n *Node) releaseLocked(t *ticket, outcome ipc.Outcome, now core.Now) {
 		return
 	}
 	held := now.Lease.Sub(t.Since)
+	// The peer that a REPLY wakes can take the writer's core. A tight loop that
+	// wrote its own release would be late with its next REQUEST, and lose turns.
+	const brief = 100 * time.Microsecond
+	n.tightLoop = held < brief
 	if n.config.Observer != nil {
 		n.config.Observer.Released(held)
 	}
@@ -184,10 +189,7 @@ type embedded struct {
 }
 
 func (e embedded) Send(c ipc.Command) {
-	// The peer that a REPLY wakes can take the writer's core. A caller that wrote
-	// its own release would be late with its next REQUEST, and lose turns.
-	gather := c.Op == ipc.OpRelease
-	e.n.stepAndSend(func(now core.Now) { e.n.commandLocked(e.s, &c, now) }, gather)
+	e.n.step(func(now core.Now) { e.n.commandLocked(e.s, &c, now) })
 }
 
 func (e embedded) Close() {
