@@ -54,7 +54,7 @@ func newApp() *cli.App {
 		Usage:     "measure ralock on loopback",
 		UsageText: "scripts/bench.sh [flags] [compare] [wide] [idle]",
 		Description: "compare  beside etcd, ZooKeeper, Redlock, Redis and PostgreSQL (the default; 5 minutes)\n" +
-			"wide     kinds of lock, operations, cluster sizes and slow links (3 minutes)\n" +
+			"wide     kinds of lock, polling, operations, cluster sizes and slow links (4 minutes)\n" +
 			"idle     what idle agents cost, and whether 32 keep their view (11 minutes)",
 		HideHelpCommand: true,
 		Flags: []cli.Flag{
