@@ -98,17 +98,15 @@ func ask[T any](ctx context.Context, c *Client, question ipc.Call) (answer T, er
 	conn, closed := c.conn, c.closed
 	c.lastID++
 	id := c.lastID
-	c.calls[id] = pending
 	if conn == nil {
 		c.startRedialLocked()
+	} else {
+		// It stays until it is answered, even if the caller gives up: the agent has
+		// few places for long answers, and one that nobody reads would keep its place.
+		c.calls[id] = pending
+		c.listenLocked()
 	}
-	c.listenLocked()
 	c.mu.Unlock()
-	defer func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.calls, id)
-	}()
 	if closed {
 		return answer, ErrClosed
 	} else if conn == nil {

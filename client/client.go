@@ -43,6 +43,7 @@ type Client struct {
 	conn      ipc.Conn    // nil while there is no agent
 	socket    *socketConn // conn, if it is one
 	listenDue bool
+	woken     uint64 // counts the waits that have been ended
 	redialing bool
 	closed    bool
 	lastID    uint64

@@ -10,7 +10,7 @@ import (
 // One goroutine at a time reads the agent's socket. If it can, that is the one
 // that waits for the answer: passing a grant to another goroutine wakes another
 // thread, which takes as long as the agent does. The rest of the time, a
-// goroutine in the background reads for as long as the client has any locks.
+// goroutine in the background reads for as long as anything can come.
 
 // listenAfter is how long a held lock may go with nobody reading, so that a
 // short hold starts no goroutine. It can delay the news of a loss, but not the
@@ -63,10 +63,13 @@ func (c *Client) listenForHolders() {
 	}
 }
 
-// backgroundLocked reads until events have come and nobody waits for more,
-// which leaves the socket to the next caller.
+// backgroundLocked reads until it has woken the last waiter, who may well be
+// back, and then finds the socket free.
 func (c *Client) backgroundLocked(s *socketConn) {
-	for c.readLocked(s) && c.awaitedLocked() {
+	for woken := c.woken; c.readLocked(s); woken = c.woken {
+		if c.woken != woken && !c.awaitedLocked() {
+			break
+		}
 	}
 	s.reading = false
 	c.listenLocked()

@@ -113,6 +113,7 @@ func (l *Lock) settled() bool { return l.state >= held }
 
 func (l *Lock) wakeWaiter() {
 	if l.wake != nil {
+		l.client.woken++
 		l.wake <- struct{}{}
 	}
 }

@@ -121,7 +121,7 @@ func send(conn ipc.Conn, m ipc.Command, alone bool) {
 }
 
 func (s *socketConn) Close() {
-	s.interrupt()
+	s.interrupt() // a waiter that reads need not sit out the wait below
 	_ = s.conn.SetWriteDeadline(time.Now().Add(time.Second))
 	<-s.out.Close() // the last releases carry outcomes
 	s.conn.Close()
