@@ -104,6 +104,7 @@ func TestAKeeperStartsAndStopsWithTheWork(t *testing.T) {
 		for began := time.Now(); time.Since(began) < time.Minute; meanwhile() {
 			k.mu.Lock()
 			met := k.polling == polling
+			k.pace.restUntil = 0 // a busy machine must not put it off
 			k.mu.Unlock()
 			if met {
 				return

@@ -90,7 +90,8 @@ func (r *runner) relay() {
 	for reports := receive[report](frame.NewReader(r.link)); ; {
 		select {
 		case sig := <-signals:
-			m := relayed{signal: sig.(syscall.Signal), toGroup: r.witness.signalled()}
+			m := relayed{signal: sig.(syscall.Signal)}
+			m.toGroup = r.witness.alsoGot(m.signal)
 			r.keyboard = r.keyboard || terminal && m.toGroup && sig == syscall.SIGINT
 			_ = r.link.send(&m)
 		case <-lasting:
@@ -128,7 +129,7 @@ func (r *runner) handle(m report) {
 }
 
 // keepAwake waits for a child to exit, and continues it whenever it is stopped.
-func keepAwake(pid int) {
+func keepAwake(pid int) syscall.WaitStatus {
 	for {
 		var status syscall.WaitStatus
 		_, err := syscall.Wait4(pid, &status, syscall.WUNTRACED, nil)
@@ -136,7 +137,7 @@ func keepAwake(pid int) {
 			continue
 		}
 		if err != nil || status.Exited() || status.Signaled() {
-			return
+			return status
 		}
 		_ = syscall.Kill(pid, syscall.SIGCONT)
 	}

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"syscall"
 	"time"
 )
@@ -13,9 +14,9 @@ import (
 type witness struct {
 	pid  int
 	link link
-	// died says that the last look found it dead. The signal that killed it
-	// may still be on its way through this process.
-	died bool
+	// diedOf is what the last look found it dead of. That signal may still be on
+	// its way through this process.
+	diedOf syscall.Signal
 }
 
 // start does its best; without a witness, every signal is passed on.
@@ -28,7 +29,7 @@ func (w *witness) start() {
 		return
 	}
 	defer far.close()
-	const script = "trap exit INT QUIT; while read -r witness; do echo; done"
+	const script = "trap 'exit 130' INT; trap 'exit 131' QUIT; while read -r witness; do echo; done"
 	pid, err := syscall.ForkExec("/bin/sh", []string{"sh", "-c", script}, &syscall.ProcAttr{
 		Files: []uintptr{uintptr(far), uintptr(far), uintptr(far)},
 	})
@@ -45,38 +46,45 @@ func (w *witness) start() {
 // look is forgotten: a witness that was killed alone must not swallow a later signal.
 func (w *witness) look() {
 	w.start()
-	w.died = w.replaceIfDead()
+	w.diedOf = w.replaceIfDead()
 }
 
-// signalled reports whether the signal that run has just got went to the group.
-func (w *witness) signalled() bool {
-	if w.died {
-		w.died = false
-		return true
+// alsoGot reports whether a signal that run has just got went to the group.
+func (w *witness) alsoGot(sig syscall.Signal) bool {
+	if w.diedOf != sig {
+		w.diedOf = cmp.Or(w.replaceIfDead(), w.diedOf)
 	}
-	return w.replaceIfDead()
+	if w.diedOf != sig {
+		return false
+	}
+	w.diedOf = 0
+	return true
 }
 
-func (w *witness) replaceIfDead() bool {
+// replaceIfDead returns the signal that the witness died of, or 0.
+func (w *witness) replaceIfDead() syscall.Signal {
 	if w.pid == 0 {
-		return false
+		return 0
 	}
 	line := []byte{'\n'}
 	_, _ = syscall.Write(int(w.link), line)
-	_, err := w.link.Read(line)
-	if err == nil {
-		return false
+	if _, err := w.link.Read(line); err == nil {
+		return 0
 	}
-	w.stop()
+	how := w.stop()
 	w.start()
-	return err != syscall.EAGAIN
+	if how.Signaled() {
+		return how.Signal()
+	}
+	return syscall.Signal(max(0, how.ExitStatus()-signalStatus(0)))
 }
 
-func (w *witness) stop() {
+func (w *witness) stop() (how syscall.WaitStatus) {
 	if w.pid != 0 {
-		w.link.close()
 		_ = syscall.Kill(w.pid, syscall.SIGKILL)
-		keepAwake(w.pid)
+		how = keepAwake(w.pid)
+		w.link.close()
 		w.pid = 0
 	}
+	return how
 }
