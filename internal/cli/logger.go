@@ -1,13 +1,14 @@
 package cli
 
 import (
+	"bytes"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/mattn/go-isatty"
 	"github.com/rs/zerolog"
-	"github.com/rs/zerolog/diode"
 
 	"github.com/ralock/ralock/config"
 )
@@ -23,16 +24,37 @@ func newLogger(w io.Writer, level zerolog.Level, format config.LogFormat) (logge
 	zerolog.TimeFieldFormat = "2006-01-02T15:04:05.000Z07:00"
 	direct := zerolog.New(w).Level(level).With().Timestamp().Logger()
 
-	keptOpen := struct{ io.Writer }{w}
-	queue := diode.NewWriter(keptOpen, 4096, 0, func(lines int) {
-		direct.Warn().Int("lines", lines).Msg("dropped log lines, because the log's reader is too slow")
-	})
+	queue, flushed := &logQueue{lines: make(chan []byte, 4096)}, make(chan struct{})
+	go func() {
+		defer close(flushed)
+		for line := <-queue.lines; line != nil; line = <-queue.lines {
+			_, _ = w.Write(line)
+			if lines := queue.dropped.Swap(0); lines > 0 {
+				direct.Warn().Int64("lines", lines).Msg("dropped log lines, because the log's reader is too slow")
+			}
+		}
+	}()
 	return direct.Output(queue), func() {
-		flushed := make(chan error, 1)
-		go func() { flushed <- queue.Close() }()
+		go func() { queue.lines <- nil }()
 		select {
 		case <-flushed:
 		case <-time.After(2 * time.Second):
 		}
 	}
+}
+
+// logQueue takes lines without ever waiting. zerolog's diode does too, but can
+// miss a wake-up, and then holds a line back until the next one comes.
+type logQueue struct {
+	lines   chan []byte // nil ends it
+	dropped atomic.Int64
+}
+
+func (q *logQueue) Write(line []byte) (int, error) {
+	select {
+	case q.lines <- bytes.Clone(line):
+	default:
+		q.dropped.Add(1)
+	}
+	return len(line), nil
 }

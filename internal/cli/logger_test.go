@@ -3,8 +3,10 @@ package cli
 import (
 	"bufio"
 	"io"
+	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -21,6 +23,29 @@ func TestConsoleLogKeepsNamesAsText(t *testing.T) {
 		t.Errorf("got %q", line)
 	}
 }
+
+func TestEachLineComesOutWithoutAnotherBehindIt(t *testing.T) {
+	written := make(lineChannel, 1)
+	logger, flush := newLogger(written, zerolog.InfoLevel, config.LogJSON)
+	defer flush()
+	patience := time.After(time.Minute)
+	for i := range 50_000 {
+		logger.Info().Send()
+		for len(written) == 0 { // not asleep, so as to log again just as the writer goes to sleep
+			select {
+			case <-patience:
+				t.Fatalf("line %d was held back", i)
+			default:
+				runtime.Gosched()
+			}
+		}
+		<-written
+	}
+}
+
+type lineChannel chan struct{}
+
+func (c lineChannel) Write(line []byte) (int, error) { c <- struct{}{}; return len(line), nil }
 
 func TestStalledLogReaderBlocksNobody(t *testing.T) {
 	r, w := io.Pipe()
