@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -54,8 +55,10 @@ func (term terminal) press(keys, answer string) {
 func TestSuspendAndResumeAtATerminal(t *testing.T) {
 	s := newSite(t, 1)
 	term := s.terminal()
-	term.press("ralock run x sed s/^/read:/\none\n", "read:one")
+	term.press("ralock run x -c 'echo $$ >reader; exec sed s/^/read:/'\none\n", "read:one")
 	term.press("\x1a", "Stopped")
+	// The shell speaks once run has stopped. Until sed has too, it would take the next line.
+	s.until(fmt.Sprintf("grep -q '^State:.T' /proc/%[1]d/status || ps -o stat= -p %[1]d | grep -q T", s.pid("reader")))
 	term.press("ralock run -n x true; echo status=$?\n", "status=1")
 	term.press("fg; echo status=$?\ntwo\n", "read:two")
 	term.press("\x04", "status=0")
