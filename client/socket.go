@@ -63,7 +63,7 @@ func greet(ctx context.Context, socket string) (*socketConn, error) {
 	}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	stream := frame.NewSocket(conn)
-	events := frame.NewReader(frame.Eager(stream))
+	events := frame.NewReader(stream)
 	// A refusal can close the connection before the hello is written; the read tells.
 	_ = frame.Write(conn, &ipc.Command{Op: ipc.OpHello, ID: ipc.Version, Text: ipc.ProgramName(filepath.Base(os.Args[0]))})
 	var welcome ipc.Event
@@ -77,7 +77,7 @@ func greet(ctx context.Context, socket string) (*socketConn, error) {
 		err = fmt.Errorf("the agent at %s refused the connection: %s", socket, welcome.Text)
 	default:
 		out := frame.NewOutbox(stream, stream, maxBacklog)
-		return &socketConn{conn: conn, out: out, queue: frame.Queuer[ipc.Command](out), events: events}, nil
+		return &socketConn{conn: conn, stream: stream, out: out, queue: frame.Queuer[ipc.Command](out), events: events}, nil
 	}
 	conn.Close()
 	return nil, err
@@ -100,6 +100,7 @@ type socketConn struct {
 	queue func(ipc.Command)
 
 	reading bool // under the client's mutex; the reader owns the rest
+	stream  *frame.Socket
 	events  *frame.Reader
 	event   ipc.Event
 }
@@ -129,6 +130,7 @@ func (s *socketConn) Close() {
 
 // read waits for an event, and delivers it with all that came along.
 func (s *socketConn) read(deliver func(ipc.Event)) error {
+	s.stream.Expect(10 * time.Microsecond) // for a lock that needs no peer, from an agent that is awake
 	for more := true; more; more = s.events.More() {
 		if err := s.events.Read(&s.event); err != nil {
 			return err

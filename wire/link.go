@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"crypto/tls"
 	"errors"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/frame"
+	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -160,14 +162,25 @@ func (l *link) readBatch(batch []Frame) (_ []Frame, err error) {
 	return batch, err
 }
 
+// nextRequest is how soon a nearby peer that locks name after name asks again.
+const nextRequest = 75 * time.Microsecond
+
+func isLoneRequest(batch []Frame) bool {
+	return len(batch) == 1 && batch[0].Class == LockFrame && batch[0].Lock.Kind == lock.Request
+}
+
 // serve reads a link until it ends.
 func (m *Mesh) serve(p *peer, l *link) {
 	identity := &l.peer.Identity
 	m.handler.Connected(identity)
+	spareProcessor := runtime.GOMAXPROCS(0) > 1 // or looking would hold up all else
 	batch, err := l.readBatch(nil)
 	for ; err == nil; batch, err = l.readBatch(batch[:0]) {
 		l.heard.Store(int64(clock.Now()))
 		m.handler.Receive(identity, batch)
+		if spareProcessor && isLoneRequest(batch) {
+			l.socket.Expect(nextRequest)
+		}
 		clear(batch)
 	}
 	l.socket.Close()

@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // Socket is a connection with cheaper reads and writes, for one reader at a
@@ -17,6 +18,7 @@ type Socket struct {
 	raw    syscall.RawConn
 	in     transfer
 	peeked []byte
+	glance glance
 
 	mu       sync.Mutex
 	out      transfer
@@ -77,7 +79,21 @@ func (s *Socket) Peek() (byte, error) {
 	return first[0], err
 }
 
-func (s *Socket) Read(p []byte) (int, error) { return s.read(p, true) }
+// Expect tells s that bytes may come within d, sooner than it pays to sleep. The
+// next Read keeps looking for that long, unless that has lately found nothing.
+// Only the reader may call it.
+func (s *Socket) Expect(d time.Duration) { s.glance.plan(d) }
+
+func (s *Socket) Read(p []byte) (n int, err error) {
+	found := func() bool {
+		n, err = s.read(p, false)
+		return n > 0 || err != nil
+	}
+	if s.glance.take(found) {
+		return n, err
+	}
+	return s.read(p, true)
+}
 
 func (s *Socket) read(p []byte, wait bool) (int, error) {
 	if len(s.peeked) > 0 || len(p) == 0 {
