@@ -9,14 +9,14 @@ import (
 	"time"
 )
 
-// witness waits for a live witness of run other than the one given.
-func (s *site) witness(run *job, old int) (pid int) {
+// witness waits for run to have a witness.
+func (s *site) witness(run *job) (pid int) {
 	s.Helper()
 	search := fmt.Sprintf(`for p in $(grep -ls '^PPid:.%d$' /proc/[0-9]*/status | cut -d/ -f3); do grep -qs witness /proc/$p/cmdline && echo $p; done`, run.Process.Pid)
-	eventually(s.T, "run has a new witness", func() bool {
+	eventually(s.T, "run has a witness", func() bool {
 		found, _ := s.command(search).Output()
 		pid, _ = strconv.Atoi(strings.TrimSpace(string(found)))
-		return pid != 0 && pid != old
+		return pid != 0
 	})
 	return pid
 }
@@ -28,13 +28,13 @@ func TestAGroupSignalArrivesOnceWhenRunIsSlow(t *testing.T) {
 	run := s.start("exec ralock run x sh count")
 	run.await("counting")
 	const rounds = 6
-	for i, witness := 1, s.witness(run, 0); i <= rounds; i++ {
+	s.witness(run)
+	for i := 1; i <= rounds; i++ {
 		run.signal(syscall.SIGSTOP)
 		run.signalGroup(syscall.SIGINT)
 		run.await(fmt.Sprint("interrupt ", i))
 		time.Sleep(300 * time.Millisecond) // for the look to fall due
 		run.signal(syscall.SIGCONT)
-		witness = s.witness(run, witness)
 		time.Sleep(100 * time.Millisecond) // for a duplicate to show
 	}
 	run.signal(syscall.SIGTERM)

@@ -1,7 +1,10 @@
 package guard
 
 import (
-	"cmp"
+	"bufio"
+	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -10,14 +13,21 @@ import (
 // had already, from one for run alone. Many programs take a second Ctrl-C as
 // an order to skip their clean-up, and Go does not say who sent a signal.
 //
-// It is an idle shell in the group: if it still answers, it was not signalled.
+// It is an idle shell in the group, which names every signal that it gets.
 type witness struct {
-	pid  int
-	link link
-	// diedOf is what the last look found it dead of. That signal may still be on
-	// its way through this process.
-	diedOf syscall.Signal
+	pid     int
+	link    link
+	answers *bufio.Reader
+	// What it has named, before and since the last look, and run has not got
+	// yet. Those signals may still be on their way through this process.
+	before, since []syscall.Signal
 }
+
+// witnessScript prints the number of each signal among its arguments as that
+// arrives, and a dot for each line that it reads. A signal makes read fail just
+// as the end of input does, so the trap has the loop go on.
+const witnessScript = `for n do trap "echo $n; more=1" $n; done; more=1
+while [ "$more" ]; do more=; read -r witness && more=1 && echo .; done`
 
 // start does its best; without a witness, every signal is passed on.
 func (w *witness) start() {
@@ -29,8 +39,11 @@ func (w *witness) start() {
 		return
 	}
 	defer far.close()
-	const script = "trap 'exit 130' INT; trap 'exit 131' QUIT; while read -r witness; do echo; done"
-	pid, err := syscall.ForkExec("/bin/sh", []string{"sh", "-c", script}, &syscall.ProcAttr{
+	args := []string{"sh", "-c", witnessScript, "sh"}
+	for _, sig := range relayedSignals {
+		args = append(args, strconv.Itoa(int(sig.(syscall.Signal))))
+	}
+	pid, err := syscall.ForkExec("/bin/sh", args, &syscall.ProcAttr{
 		Files: []uintptr{uintptr(far), uintptr(far), uintptr(far)},
 	})
 	if err != nil {
@@ -39,44 +52,47 @@ func (w *witness) start() {
 	}
 	patience := syscall.NsecToTimeval(int64(time.Second)) // it may have been stopped
 	_ = syscall.SetsockoptTimeval(int(near), syscall.SOL_SOCKET, syscall.SO_RCVTIMEO, &patience)
-	w.pid, w.link = pid, near
+	w.pid, w.link, w.answers = pid, near, bufio.NewReader(near)
 }
 
-// look is called now and then. A death that no signal has explained by the next
-// look is forgotten: a witness that was killed alone must not swallow a later signal.
+// look is called now and then. A signal that run has not got by the next look is
+// forgotten: one for the witness alone must not swallow a later one for run.
 func (w *witness) look() {
 	w.start()
-	w.diedOf = w.replaceIfDead()
+	w.ask()
+	w.before, w.since = w.since, nil
 }
 
 // alsoGot reports whether a signal that run has just got went to the group.
 func (w *witness) alsoGot(sig syscall.Signal) bool {
-	if w.diedOf != sig {
-		w.diedOf = cmp.Or(w.replaceIfDead(), w.diedOf)
+	w.ask()
+	for _, named := range []*[]syscall.Signal{&w.before, &w.since} {
+		if i := slices.Index(*named, sig); i >= 0 {
+			*named = slices.Delete(*named, i, i+1)
+			return true
+		}
 	}
-	if w.diedOf != sig {
-		return false
-	}
-	w.diedOf = 0
-	return true
+	return false
 }
 
-// replaceIfDead returns the signal that the witness died of, or 0.
-func (w *witness) replaceIfDead() syscall.Signal {
+// ask notes the signals that the witness has got, and replaces it if it is silent.
+func (w *witness) ask() {
 	if w.pid == 0 {
-		return 0
+		return
 	}
-	line := []byte{'\n'}
-	_, _ = syscall.Write(int(w.link), line)
-	if _, err := w.link.Read(line); err == nil {
-		return 0
+	_, _ = syscall.Write(int(w.link), []byte{'\n'})
+	answer, err := w.answers.ReadString('.')
+	for word := range strings.FieldsSeq(answer) {
+		if n, err := strconv.Atoi(word); err == nil {
+			w.since = append(w.since, syscall.Signal(n))
+		}
 	}
-	how := w.stop()
-	w.start()
-	if how.Signaled() {
-		return how.Signal()
+	if err != nil {
+		if how := w.stop(); how.Signaled() { // perhaps before it had set its traps
+			w.since = append(w.since, how.Signal())
+		}
+		w.start()
 	}
-	return syscall.Signal(max(0, how.ExitStatus()-signalStatus(0)))
 }
 
 func (w *witness) stop() (how syscall.WaitStatus) {

@@ -1,9 +1,13 @@
 package guard
 
 import (
+	"math/rand/v2"
 	"os/signal"
+	"reflect"
+	"slices"
 	"syscall"
 	"testing"
+	"time"
 )
 
 func TestAWitnessVouchesForItsOwnSignalOnceAndNotForLong(t *testing.T) {
@@ -32,5 +36,43 @@ func TestAWitnessVouchesForItsOwnSignalOnceAndNotForLong(t *testing.T) {
 				t.Errorf("%v, after %d looks: got %v, and want %v just once", sig, looks, got, want)
 			}
 		}
+	}
+}
+
+// A command may answer Ctrl-C with a SIGTERM for its group.
+func TestAWitnessVouchesForEachOfSeveralSignals(t *testing.T) {
+	var w witness
+	defer w.stop()
+	w.look()
+	signals := slices.DeleteFunc(slices.Clone(relayedSignals), signal.Ignored)
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		random.Shuffle(len(signals), reflect.Swapper(signals))
+		sent := signals[:1+random.IntN(len(signals))]
+		for _, sig := range sent {
+			_ = syscall.Kill(w.pid, sig.(syscall.Signal))
+		}
+		for i, sig := range signals {
+			if got := w.alsoGot(sig.(syscall.Signal)); got != (i < len(sent)) {
+				t.Fatalf("after %v, it says %v of %v", sent, got, sig)
+			}
+		}
+	}
+}
+
+func TestAWitnessEndsWithItsLinkAndIsReplacedWhenKilled(t *testing.T) {
+	var w witness
+	w.look()
+	first := w.pid
+	_ = syscall.Kill(first, syscall.SIGKILL)
+	if w.alsoGot(syscall.SIGTERM) || w.pid == first || w.pid == 0 {
+		t.Fatalf("the witness was %d, and is %d", first, w.pid)
+	}
+	w.look()
+	_ = syscall.Kill(w.pid, syscall.SIGTERM)
+	w.link.close()
+	backstop := time.AfterFunc(time.Minute, func() { _ = syscall.Kill(w.pid, syscall.SIGKILL) })
+	if keepAwake(w.pid); !backstop.Stop() {
+		t.Error("it outlived its link")
 	}
 }
