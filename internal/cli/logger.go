@@ -25,14 +25,21 @@ func newLogger(w io.Writer, level zerolog.Level, format config.LogFormat) (logge
 	direct := zerolog.New(w).Level(level).With().Timestamp().Logger()
 
 	queue, flushed := &logQueue{lines: make(chan []byte, 4096)}, make(chan struct{})
+	reportDropped := func() {
+		if lines := queue.dropped.Swap(0); lines > 0 {
+			direct.Warn().Int64("lines", lines).Msg("dropped log lines, because the log's reader is too slow")
+		}
+	}
 	go func() {
 		defer close(flushed)
-		for line := <-queue.lines; line != nil; line = <-queue.lines {
+		for written, line := 1, <-queue.lines; line != nil; written, line = written+1, <-queue.lines {
 			_, _ = w.Write(line)
-			if lines := queue.dropped.Swap(0); lines > 0 {
-				direct.Warn().Int64("lines", lines).Msg("dropped log lines, because the log's reader is too slow")
+			// Not after every line, which would take half of what a slow reader can read.
+			if len(queue.lines) == 0 || written%256 == 0 {
+				reportDropped()
 			}
 		}
+		reportDropped()
 	}()
 	return direct.Output(queue), func() {
 		go func() { queue.lines <- nil }()

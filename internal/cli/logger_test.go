@@ -61,3 +61,23 @@ func TestStalledLogReaderBlocksNobody(t *testing.T) {
 		t.Error("the loss is not reported")
 	}
 }
+
+func TestASlowLogReaderGetsFewWarnings(t *testing.T) {
+	r, w := io.Pipe()
+	logger, flush := newLogger(w, zerolog.InfoLevel, config.LogJSON)
+	defer flush()
+	defer r.Close()
+	for range 5000 {
+		logger.Info().Send()
+	}
+	warnings := 0
+	for lines, read := bufio.NewScanner(r), 0; read < 1000 && lines.Scan(); read++ {
+		warnings += strings.Count(lines.Text(), "dropped log lines")
+		for range 3 {
+			logger.Info().Send()
+		}
+	}
+	if warnings == 0 || warnings > 10 {
+		t.Errorf("%d of 1,000 lines were warnings", warnings)
+	}
+}
