@@ -89,6 +89,9 @@ func ask[T any](ctx context.Context, c *Client, question ipc.Call) (answer T, er
 			return answer, err
 		}
 	}
+	if ctx.Err() != nil { // or a caller that retries would pile up abandoned calls
+		return answer, unanswered(ctx)
+	}
 	text, err := json.Marshal(question)
 	if err != nil {
 		return answer, err
@@ -117,12 +120,16 @@ func ask[T any](ctx context.Context, c *Client, question ipc.Call) (answer T, er
 	select {
 	case err = <-pending.done:
 	case <-ctx.Done():
-		err = withContext(ctx, fmt.Errorf("%w: the agent has not answered", ErrUnavailable))
+		err = unanswered(ctx)
 	}
 	if err == nil {
 		err = json.Unmarshal(pending.answer, &answer)
 	}
 	return answer, err
+}
+
+func unanswered(ctx context.Context) error {
+	return withContext(ctx, fmt.Errorf("%w: the agent has not answered", ErrUnavailable))
 }
 
 func (c *Client) callEventLocked(pending *call, e *ipc.Event) {

@@ -129,15 +129,17 @@ func (s *socketConn) Close() {
 	s.conn.Close()
 }
 
-// readers counts the clients of this process that wait for their agents. One
-// that keeps looking at its socket would take the processor from the others.
-var readers atomic.Int32
+// waitingClients counts those of this process that await an answer. One that
+// keeps looking at its socket would take the processor from the others.
+var waitingClients atomic.Int32
 
 // read waits for an event, and delivers it with all that came along.
-func (s *socketConn) read(deliver func(ipc.Event)) error {
-	defer readers.Add(-1)
-	if readers.Add(1) == 1 {
-		s.stream.Expect(10 * time.Microsecond) // for a lock that needs no peer, from an agent that is awake
+func (s *socketConn) read(deliver func(ipc.Event), awaited bool) error {
+	if awaited {
+		defer waitingClients.Add(-1)
+		if waitingClients.Add(1) == 1 {
+			s.stream.Expect(10 * time.Microsecond) // for a lock that needs no peer, from an agent that is awake
+		}
 	}
 	for more := true; more; more = s.events.More() {
 		if err := s.events.Read(&s.event); err != nil {

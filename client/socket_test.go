@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -49,11 +50,28 @@ func dialScripted(t *testing.T) (*Client, net.Conn) {
 	return c, <-accepted
 }
 
-func TestTheAnswerToAnAbandonedCallIsStillRead(t *testing.T) {
-	c, agent := dialScripted(t)
+func pendingCalls(c *Client) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.calls)
+}
+
+func TestACallWithAnEndedContextIsNotSent(t *testing.T) {
+	c, _ := dialScripted(t)
 	gone, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, _ = c.Locks(gone, "")
+	if _, err := c.Status(gone); !errors.Is(err, context.Canceled) || pendingCalls(c) > 0 {
+		t.Errorf("got %v, with %d calls pending", err, pendingCalls(c))
+	}
+}
+
+func TestTheAnswerToAnAbandonedCallIsStillRead(t *testing.T) {
+	c, agent := dialScripted(t)
+	for pendingCalls(c) == 0 {
+		brief, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		_, _ = c.Locks(brief, "")
+		cancel()
+	}
 	if lock, err := c.Lock(t.Context(), "job"); err != nil || lock.Unlock() != nil {
 		t.Fatal(err)
 	}
