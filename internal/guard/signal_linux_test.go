@@ -9,16 +9,14 @@ import (
 	"time"
 )
 
-// witness waits for run to have a witness.
-func (s *site) witness(run *job) (pid int) {
+func (s *site) awaitWitness(run *job) {
 	s.Helper()
 	search := fmt.Sprintf(`for p in $(grep -ls '^PPid:.%d$' /proc/[0-9]*/status | cut -d/ -f3); do grep -qs witness /proc/$p/cmdline && echo $p; done`, run.Process.Pid)
 	eventually(s.T, "run has a witness", func() bool {
 		found, _ := s.command(search).Output()
-		pid, _ = strconv.Atoi(strings.TrimSpace(string(found)))
+		pid, _ := strconv.Atoi(strings.TrimSpace(string(found)))
 		return pid != 0
 	})
-	return pid
 }
 
 // A run that was stopped meets the signal and its look at the witness at once.
@@ -28,7 +26,7 @@ func TestAGroupSignalArrivesOnceWhenRunIsSlow(t *testing.T) {
 	run := s.start("exec ralock run x sh count")
 	run.await("counting")
 	const rounds = 6
-	s.witness(run)
+	s.awaitWitness(run)
 	for i := 1; i <= rounds; i++ {
 		run.signal(syscall.SIGSTOP)
 		run.signalGroup(syscall.SIGINT)

@@ -10,6 +10,15 @@ import (
 	"time"
 )
 
+// signalWitness fails without a witness, since a pid of 0 means the whole process group.
+func signalWitness(t *testing.T, w *witness, sig syscall.Signal) {
+	t.Helper()
+	if w.pid == 0 {
+		t.Fatal("there is no witness")
+	}
+	_ = syscall.Kill(w.pid, sig)
+}
+
 func TestAWitnessVouchesForItsOwnSignalOnceAndNotForLong(t *testing.T) {
 	var w witness
 	defer w.stop()
@@ -22,10 +31,8 @@ func TestAWitnessVouchesForItsOwnSignalOnceAndNotForLong(t *testing.T) {
 			continue
 		}
 		for looks, want := range []bool{true, true, false} {
-			if w.look(); w.pid == 0 {
-				t.Fatal("there is no witness")
-			}
-			_ = syscall.Kill(w.pid, sig)
+			w.look()
+			signalWitness(t, &w, sig)
 			for range looks {
 				w.look()
 			}
@@ -50,7 +57,7 @@ func TestAWitnessVouchesForEachOfSeveralSignals(t *testing.T) {
 		random.Shuffle(len(signals), reflect.Swapper(signals))
 		sent := signals[:1+random.IntN(len(signals))]
 		for _, sig := range sent {
-			_ = syscall.Kill(w.pid, sig.(syscall.Signal))
+			signalWitness(t, &w, sig.(syscall.Signal))
 		}
 		for i, sig := range signals {
 			if got := w.alsoGot(sig.(syscall.Signal)); got != (i < len(sent)) {
@@ -64,12 +71,12 @@ func TestAWitnessEndsWithItsLinkAndIsReplacedWhenKilled(t *testing.T) {
 	var w witness
 	w.look()
 	first := w.pid
-	_ = syscall.Kill(first, syscall.SIGKILL)
+	signalWitness(t, &w, syscall.SIGKILL)
 	if w.alsoGot(syscall.SIGTERM) || w.pid == first || w.pid == 0 {
 		t.Fatalf("the witness was %d, and is %d", first, w.pid)
 	}
 	w.look()
-	_ = syscall.Kill(w.pid, syscall.SIGTERM)
+	signalWitness(t, &w, syscall.SIGTERM)
 	w.link.close()
 	backstop := time.AfterFunc(time.Minute, func() { _ = syscall.Kill(w.pid, syscall.SIGKILL) })
 	if keepAwake(w.pid); !backstop.Stop() {
