@@ -32,8 +32,10 @@ func newLogger(w io.Writer, level zerolog.Level, format config.LogFormat) (logge
 	}
 	go func() {
 		defer close(flushed)
-		for written, line := 1, <-queue.lines; line != nil; written, line = written+1, <-queue.lines {
+		written := 0
+		for line := <-queue.lines; line != nil; line = <-queue.lines {
 			_, _ = w.Write(line)
+			written++
 			// Not after every line, which would take half of what a slow reader can read.
 			if len(queue.lines) == 0 || written%256 == 0 {
 				reportDropped()
