@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/ipc"
 )
 
@@ -55,7 +55,7 @@ func (c *Client) Acquire(ctx context.Context, r Request) (*Lock, error) {
 	if err := cmp.Or(r.Check(), ctx.Err()); err != nil {
 		return nil, err
 	}
-	l := &Lock{client: c, request: r, asked: clock.Now()}
+	l := &Lock{client: c, request: r, asked: boottime.Now()}
 
 	c.mu.Lock()
 	if c.closed {
@@ -178,7 +178,7 @@ func (c *Client) lockEventLocked(l *Lock, e *ipc.Event) {
 	case e.Kind == ipc.Granted:
 		l.state, l.token = granted, e.Token
 		c.stale = append(c.stale, l)
-		c.renewLocked(e.Lease, clock.Now())
+		c.renewLocked(e.Lease, boottime.Now())
 	case e.Kind == ipc.Lost && l.state == granted:
 		// The caller never saw this grant, so it goes on waiting.
 		delete(c.locks, l.id)
@@ -186,7 +186,7 @@ func (c *Client) lockEventLocked(l *Lock, e *ipc.Event) {
 		c.lastID++
 		l.id, l.state = c.lastID, waiting
 		c.locks[l.id] = l
-		go c.askAgain(l, l.conn, release, l.acquireCommand(clock.Now()))
+		go c.askAgain(l, l.conn, release, l.acquireCommand(boottime.Now()))
 	default:
 		err := failure(e)
 		c.endLocked(l, err, err)

@@ -9,19 +9,6 @@ import (
 	"github.com/ralock/ralock/internal/ipc"
 )
 
-type (
-	// Status is how one node stands.
-	Status = ipc.Status
-	// Member is one member of the cluster.
-	Member = ipc.Member
-	// Survey is the state of locks across the cluster.
-	Survey = ipc.Survey
-	// LockInfo is who holds one name and who waits for it.
-	LockInfo = ipc.LockInfo
-	// Claim is a holder or a waiter.
-	Claim = ipc.Claim
-)
-
 // Status reports on the node.
 func (c *Client) Status(ctx context.Context) (Status, error) {
 	return ask[Status](ctx, c, ipc.Call{Method: ipc.CallStatus})
@@ -46,7 +33,7 @@ func (c *Client) Break(ctx context.Context, name string) (Survey, error) {
 // Leave takes the node out of the cluster for good, and stops it. It waits up
 // to drain for the node's holders, then revokes their locks.
 func (c *Client) Leave(ctx context.Context, drain time.Duration) error {
-	return c.order(ctx, ipc.Call{Method: ipc.CallLeave, Timeout: ipc.InSeconds(drain)})
+	return c.order(ctx, ipc.Call{Method: ipc.CallLeave, Timeout: drain.Seconds()})
 }
 
 // ForceLeave removes a member that is down.
@@ -64,7 +51,7 @@ func (c *Client) Recover(ctx context.Context) ([]Member, error) {
 // Reconfigure changes the lease or the algorithm of a cluster that holds no
 // locks. A zero value keeps that setting.
 func (c *Client) Reconfigure(ctx context.Context, lease time.Duration, algorithm string) error {
-	return c.order(ctx, ipc.Call{Method: ipc.CallReconfigure, Lease: ipc.InSeconds(lease), Algorithm: algorithm})
+	return c.order(ctx, ipc.Call{Method: ipc.CallReconfigure, Lease: lease.Seconds(), Algorithm: algorithm})
 }
 
 // Sync returns once the node has handled every earlier Unlock of this client.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/ipc"
 )
 
@@ -102,7 +102,7 @@ func (c *Client) connect() error {
 	c.conn, c.redialing = conn, false
 	for _, l := range c.waitersLocked() {
 		l.conn = conn
-		conn.Send(l.acquireCommand(clock.Now())) // a socket, so it does not call back
+		conn.Send(l.acquireCommand(boottime.Now())) // a socket, so it does not call back
 	}
 	c.socket, _ = conn.(*socketConn)
 	c.listenLocked()
@@ -143,14 +143,14 @@ func (c *Client) redial() {
 		patience    = time.Minute
 		tryPatience = 10 * time.Second // two default leases, like a failover
 	)
-	for since := clock.Now(); ; time.Sleep(interval) {
+	for since := boottime.Now(); ; time.Sleep(interval) {
 		err := c.connect()
 		if err == nil {
 			return
 		}
 		c.mu.Lock()
 		for _, l := range c.locks {
-			waited := clock.Now().Sub(max(since, l.asked))
+			waited := boottime.Now().Sub(max(since, l.asked))
 			if waited > patience || l.request.Try && waited > tryPatience || errors.Is(err, ErrClosed) {
 				c.endLocked(l, nil, err)
 			}
@@ -170,7 +170,7 @@ func (c *Client) deliver(e ipc.Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if e.Kind == ipc.Renewed {
-		c.renewLocked(e.Lease, clock.Now())
+		c.renewLocked(e.Lease, boottime.Now())
 	} else if l := c.locks[e.ID]; l != nil {
 		c.lockEventLocked(l, &e)
 	} else if call := c.calls[e.ID]; call != nil {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/ipc"
 )
 
@@ -50,7 +51,7 @@ func (c *Client) scheduleLocked(d time.Duration) {
 // tick renews the lease, and notices its end, for as long as any lock needs it.
 func (c *Client) tick() {
 	c.mu.Lock()
-	now := clock.Now()
+	now := boottime.Now()
 	c.checkLeaseLocked(now)
 	conn := c.conn
 	if c.ticking = conn != nil && c.held+len(c.stale) > 0; !c.ticking {
@@ -83,7 +84,7 @@ func (c *Client) checkLeaseLocked(now clock.Time) {
 }
 
 func (c *Client) loseLocked(l *Lock, cause error) {
-	l.gone = min(c.lease.Gone, clock.Now().Add(c.lease.Grace()))
+	l.gone = min(c.lease.Gone, boottime.Now().Add(c.lease.Grace()))
 	c.dropLocked(l, cause)
 }
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/ipc"
 )
 
@@ -44,7 +44,7 @@ func waitFor(t *testing.T) (*agent, <-chan *Lock) {
 }
 
 func leaseFor(d time.Duration) ipc.Lease {
-	stop := clock.Now().Add(d)
+	stop := boottime.Now().Add(d)
 	return ipc.Lease{Renew: stop, Stop: stop, Gone: stop.Add(time.Minute)}
 }
 

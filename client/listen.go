@@ -80,9 +80,8 @@ func (c *Client) awaitedLocked() bool { return len(c.locks) > c.held || len(c.ca
 // readLocked waits for events, without the mutex, and handles them. It reports
 // whether the connection goes on.
 func (c *Client) readLocked(s *socketConn) bool {
-	awaited := c.awaitedLocked()
 	c.mu.Unlock()
-	err := s.read(c.deliver, awaited)
+	err := s.read(c.deliver)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		// The interruption may have been meant for an earlier reader. Ours looks
 		// at its context next, so one that this cancels is not missed.

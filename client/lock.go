@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/ipc"
 )
 
@@ -59,7 +60,7 @@ func (l *Lock) Context() context.Context {
 	c := l.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.checkLeaseLocked(clock.Now())
+	c.checkLeaseLocked(boottime.Now())
 	if l.ctx == nil {
 		l.ctx, l.cancel = context.WithCancelCause(context.Background())
 		if l.cause != nil {
@@ -80,7 +81,7 @@ func (l *Lock) Deadline() time.Time {
 	if l.state == held {
 		gone = c.lease.Gone
 	}
-	return time.Now().Add(clock.Until(gone))
+	return time.Now().Add(boottime.Until(gone))
 }
 
 // Unlock releases the lock, without waiting for the node's answer. It returns
@@ -98,7 +99,7 @@ func (l *Lock) Finish(outcome Outcome) error {
 		return ErrReleased
 	}
 	l.released = true
-	c.checkLeaseLocked(clock.Now())
+	c.checkLeaseLocked(boottime.Now())
 	loss := l.cause
 	if loss == nil {
 		c.dropLocked(l, ErrReleased)

@@ -9,12 +9,13 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/ralock/ralock/internal/frame"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/netio"
+	"github.com/ralock/ralock/internal/socket"
 )
 
 const (
@@ -25,15 +26,15 @@ const (
 // Dial connects to the agent at a Unix socket. With "" it uses $RALOCK_SOCKET,
 // or else finds the user's agent or the system's. The context bounds only the
 // dial. Without an agent, the error is [ErrUnavailable].
-func Dial(ctx context.Context, socket string) (*Client, error) {
-	socket, err := ipc.FindSocket(socket)
+func Dial(ctx context.Context, path string) (*Client, error) {
+	path, err := socket.Find(path)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	return Attach(func(func(ipc.Event)) (ipc.Conn, error) {
 		first := ctx
 		ctx = context.Background() // for reconnecting
-		s, err := greet(first, socket)
+		s, err := greet(first, path)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 		}
@@ -55,15 +56,15 @@ func (c *Client) File() (*os.File, error) {
 }
 
 // greet connects and agrees on a version.
-func greet(ctx context.Context, socket string) (*socketConn, error) {
+func greet(ctx context.Context, path string) (*socketConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	conn, err := dialUnix(ctx, socket)
+	conn, err := dialUnix(ctx, path)
 	if err != nil {
-		return nil, ipc.ExplainDial(socket, err)
+		return nil, socket.ExplainDial(path, err)
 	}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	stream := frame.NewSocket(conn)
+	stream := netio.NewSocket(conn)
 	events := frame.NewReader(stream)
 	// A refusal can close the connection before the hello is written; the read tells.
 	_ = frame.Write(conn, &ipc.Command{Op: ipc.OpHello, ID: ipc.Version, Text: ipc.ProgramName(filepath.Base(os.Args[0]))})
@@ -71,23 +72,23 @@ func greet(ctx context.Context, socket string) (*socketConn, error) {
 	err = events.Read(&welcome)
 	switch {
 	case !stop():
-		err = fmt.Errorf("the agent at %s is not answering; is it frozen? (%w)", socket, ctx.Err())
+		err = fmt.Errorf("the agent at %s is not answering; is it frozen? (%w)", path, ctx.Err())
 	case err != nil:
-		err = fmt.Errorf("%s did not answer as a ralock agent: %w", socket, err)
+		err = fmt.Errorf("%s did not answer as a ralock agent: %w", path, err)
 	case welcome.Kind != ipc.Welcome:
-		err = fmt.Errorf("the agent at %s refused the connection: %s", socket, welcome.Text)
+		err = fmt.Errorf("the agent at %s refused the connection: %s", path, welcome.Text)
 	default:
-		out := frame.NewOutbox(stream, stream, maxBacklog)
-		return &socketConn{conn: conn, stream: stream, out: out, queue: frame.Queuer[ipc.Command](out), events: events}, nil
+		out := netio.NewOutbox(stream, stream, maxBacklog)
+		return &socketConn{conn: conn, stream: stream, out: out, queue: netio.Queuer[ipc.Command](out), events: events}, nil
 	}
 	conn.Close()
 	return nil, err
 }
 
 // dialUnix waits out a full listen queue, which a burst of clients can cause.
-func dialUnix(ctx context.Context, socket string) (*net.UnixConn, error) {
+func dialUnix(ctx context.Context, path string) (*net.UnixConn, error) {
 	for {
-		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
+		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
 		if !errors.Is(err, syscall.EAGAIN) || ctx.Err() != nil {
 			return conn, err
 		}
@@ -97,11 +98,11 @@ func dialUnix(ctx context.Context, socket string) (*net.UnixConn, error) {
 
 type socketConn struct {
 	conn  *net.UnixConn
-	out   *frame.Outbox
+	out   *netio.Outbox
 	queue func(ipc.Command)
 
 	reading bool // under the client's mutex; the reader owns the rest
-	stream  *frame.Socket
+	stream  *netio.Socket
 	events  *frame.Reader
 	event   ipc.Event
 }
@@ -129,18 +130,8 @@ func (s *socketConn) Close() {
 	s.conn.Close()
 }
 
-// waitingClients counts those of this process that await an answer. One that
-// keeps looking at its socket would take the processor from the others.
-var waitingClients atomic.Int32
-
 // read waits for an event, and delivers it with all that came along.
-func (s *socketConn) read(deliver func(ipc.Event), awaited bool) error {
-	if awaited {
-		defer waitingClients.Add(-1)
-		if waitingClients.Add(1) == 1 {
-			s.stream.Expect(10 * time.Microsecond) // for a lock that needs no peer, from an agent that is awake
-		}
-	}
+func (s *socketConn) read(deliver func(ipc.Event)) error {
 	for more := true; more; more = s.events.More() {
 		if err := s.events.Read(&s.event); err != nil {
 			return err

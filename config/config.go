@@ -1,5 +1,5 @@
 // Package config gathers the agent's settings from flags, RALOCK_* variables
-// and a TOML file, in that order of precedence.
+// and a TOML file, in that order of precedence. It is not a stable API.
 package config
 
 import (
@@ -8,28 +8,20 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"time"
 
 	"github.com/rs/zerolog"
 
-	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/socket"
+	"github.com/ralock/ralock/node"
 )
 
-// Agent is what an agent runs with. [Settings] describes the fields.
+// Agent is what an agent runs with: a node's settings, and those of the program
+// around it. [Settings] describes the fields.
 type Agent struct {
-	DataDir      string
-	Name         string
-	Bind         string
-	Advertise    string
-	Join         []string
-	KeyFile      string
-	Socket       string
-	SocketGroup  string
-	DrainTimeout time.Duration
-	BusyPoll     bool
-	HTTP         string
-	LogLevel     zerolog.Level
-	LogFormat    LogFormat
+	node.Config
+	HTTP      string
+	LogLevel  zerolog.Level
+	LogFormat LogFormat
 }
 
 // LogFormat is how log lines look.
@@ -45,7 +37,7 @@ const (
 // were given, by name, with commas between the items of a list. An error names
 // the bad value and where it came from, even if another source overrides it.
 func Load(file string, flags map[string]string) (Agent, error) {
-	a := Agent{DataDir: defaultDataDir(), Socket: ipc.DefaultSocket()}
+	a := Agent{Config: node.Config{DataDir: defaultDataDir(), Socket: socket.Default()}}
 	for _, s := range Settings() {
 		if s.Default != "" {
 			if err := s.set(&a, s.Default); err != nil {

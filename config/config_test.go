@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/ralock/ralock/node"
 )
 
 func writeFile(t *testing.T, text string) string {
@@ -35,7 +37,7 @@ func load(t *testing.T, file string, flags map[string]string) Agent {
 
 func TestDefaultsAreClosedToTheNetwork(t *testing.T) {
 	a := load(t, writeFile(t, ""), nil)
-	if a.Bind != "127.0.0.1:7946" || a.HTTP != "" || a.SocketGroup != "" || a.DrainTimeout != time.Minute || !a.BusyPoll || a.LogLevel != zerolog.InfoLevel {
+	if a.Bind != "127.0.0.1:7946" || a.HTTP != "" || a.SocketGroup != "" || a.DrainTimeout != time.Minute || a.BusyPoll || a.LogLevel != zerolog.InfoLevel {
 		t.Errorf("defaults: %+v", a)
 	}
 }
@@ -52,15 +54,19 @@ key-file = "keys/cluster.key"
 socket = "/run/r.sock"
 socket-group = "ops"
 drain-timeout = 2.5
-busy-poll = false
+admin-group = "wheel"
+busy-poll = true
 http = ":7947"
 log-level = "WARN"
 log-format = "json"
 `, "\n", "\r\n"))
 	want := Agent{
-		DataDir: "/data", Name: "db1", Bind: "::1", Advertise: "db1.example:8000",
-		Join: []string{"db2", "[fd00::3]:7946"}, KeyFile: filepath.Join(filepath.Dir(file), "keys/cluster.key"),
-		Socket: "/run/r.sock", SocketGroup: "ops", DrainTimeout: 2500 * time.Millisecond,
+		Config: node.Config{
+			DataDir: "/data", Name: "db1", Bind: "::1", Advertise: "db1.example:8000",
+			Join: []string{"db2", "[fd00::3]:7946"}, KeyFile: filepath.Join(filepath.Dir(file), "keys/cluster.key"),
+			Socket: "/run/r.sock", SocketGroup: "ops", DrainTimeout: 2500 * time.Millisecond,
+			AdminGroup: "wheel", BusyPoll: true,
+		},
 		HTTP: ":7947", LogLevel: zerolog.WarnLevel, LogFormat: LogJSON,
 	}
 	if got := load(t, file, nil); !reflect.DeepEqual(got, want) {

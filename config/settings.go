@@ -68,11 +68,15 @@ func Settings() []Setting {
 		Usage: "`GROUP` that may use the socket",
 		set:   field(parseText, func(a *Agent) *string { return &a.SocketGroup }),
 	}, {
+		Name: "admin-group", Fallback: "only root and the agent's user",
+		Usage: "`GROUP` that may change the cluster, and break other users' locks",
+		set:   field(parseText, func(a *Agent) *string { return &a.AdminGroup }),
+	}, {
 		Name: "drain-timeout", Default: "60s",
 		Usage: "`TIME` that SIGTERM waits for holders before it revokes their locks",
 		set:   field(ParseDuration, func(a *Agent) *time.Duration { return &a.DrainTimeout }),
 	}, {
-		Name: "busy-poll", Kind: Switch, Default: "true",
+		Name: "busy-poll", Kind: Switch, Default: "false",
 		Usage: "poll rather than sleep while clients take over 1,000 locks a second: faster, but fills a core",
 		set:   field(parseSwitch, func(a *Agent) *bool { return &a.BusyPoll }),
 	}, {

@@ -53,25 +53,25 @@ func (m *Machine) adopt(v *View, now clock.Time) {
 
 func (v *View) hasActive(m *Member) bool {
 	p, ok := v.Find(m.ID)
-	return ok && v.Members[p].Active && v.Members[p].Run == m.Run
+	return ok && v.Members[p].Active && v.Members[p].Incarnation == m.Incarnation
 }
 
-// followView starts or ends the current run as the view says.
+// followView starts or ends the current incarnation as the view says.
 func (m *Machine) followView(now clock.Time) {
 	mine := Member{}
 	if m.isMember {
 		mine = *m.member()
 	}
 	switch {
-	case mine.Run.Start >= m.run.Start && !mine.Run.SameProcess(m.run):
+	case mine.Incarnation.Start >= m.incarnation.Start && !mine.Incarnation.SameProcess(m.incarnation):
 		m.err = fmt.Errorf("%w: this is start %d of member %q, and the cluster has already seen a start %d",
-			ErrCopied, m.run.Start, mine.Name, mine.Run.Start)
-	case mine.Active && mine.Run == m.run:
-		if m.runEnd == 0 {
-			m.runEnd = now.Add(m.state.View.Lease)
+			ErrCopied, m.incarnation.Start, mine.Name, mine.Incarnation.Start)
+	case mine.Active && mine.Incarnation == m.incarnation:
+		if m.incarnationEnd == 0 {
+			m.incarnationEnd = now.Add(m.state.View.Lease)
 		}
-	case mine.Run == m.run || m.runEnd != 0:
-		m.endRun()
+	case mine.Incarnation == m.incarnation || m.incarnationEnd != 0:
+		m.endIncarnation()
 	}
 }
 

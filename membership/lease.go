@@ -8,9 +8,9 @@ import (
 	"github.com/ralock/ralock/internal/lock"
 )
 
-// A run has a lease until one lease after it sent a heartbeat that a majority
+// An incarnation has a lease until one lease after it sent a heartbeat that a majority
 // of one view acknowledged in that view's epoch. Each of them then protects the
-// run for 1.1 leases. Taking the run down needs a majority that does not.
+// incarnation for 1.1 leases. Taking the incarnation down needs a majority that does not.
 
 // beat sends heartbeats when they are due, or when there is something new to say.
 func (m *Machine) beat(now clock.Time) {
@@ -28,7 +28,7 @@ func (m *Machine) beat(now clock.Time) {
 	if m.isMember {
 		me := &m.peers[m.self]
 		me.report, me.reportAt, me.contact = report, now, now
-		if m.acknowledge(m.self, m.run, now) {
+		if m.acknowledge(m.self, m.incarnation, now) {
 			m.extendLease(me, now)
 		}
 	}
@@ -40,17 +40,17 @@ func (m *Machine) heartbeat(report *Report, now clock.Time) Message {
 
 // report returns what the node has to say; m.said itself if nothing changed.
 func (m *Machine) report(now clock.Time) *Report {
-	r := Report{Name: m.state.Name, Addr: m.addr, Run: m.run, Wish: m.wish}
+	r := Report{Name: m.state.Name, Addr: m.addr, Incarnation: m.incarnation, Wish: m.wish}
 	if v := m.state.View; v != nil {
 		reached := m.Reached(now)
 		r.Quorate = reached.Len() >= v.Majority()
 		r.ReachesAll = m.active.Minus(reached).Empty()
 	}
 	if m.isMember {
-		// A process knows that its own earlier runs are over. Of an earlier
+		// A process knows that its own earlier incarnations are over. Of an earlier
 		// process it knows only what that one wrote down.
-		if mine := m.member(); mine.Active && (mine.Run == m.state.Ended || mine.Run.SameProcess(m.run) && mine.Run != m.run) {
-			r.Ended = mine.Run
+		if mine := m.member(); mine.Active && (mine.Incarnation == m.state.Ended || mine.Incarnation.SameProcess(m.incarnation) && mine.Incarnation != m.incarnation) {
+			r.Ended = mine.Incarnation
 		}
 		// A vote that binds must end in a view, even if its proposer has died.
 		r.NeedsView = m.needsView || m.votedAt != 0 && now.Sub(m.votedAt) >= turnDelay
@@ -76,31 +76,31 @@ func (m *Machine) Reached(now clock.Time) (reached lock.Set) {
 
 // Missing returns the other active members that will not answer a request: they
 // are out of contact, or what answers is a later process, which may not speak
-// for the run in the view.
+// for the incarnation in the view.
 func (m *Machine) Missing(now clock.Time) lock.Set {
 	missing := m.active.Minus(m.Reached(now))
 	for p := range m.active.All() {
-		if m.peers[p].run.Start > m.state.View.Members[p].Run.Start {
+		if m.peers[p].incarnation.Start > m.state.View.Members[p].Incarnation.Start {
 			missing.Add(p)
 		}
 	}
 	return missing
 }
 
-// expired returns the active runs that hold no lease with this node's help.
-func (m *Machine) expired(now clock.Time) (runs lock.Set) {
+// expired returns the active incarnations that hold no lease with this node's help.
+func (m *Machine) expired(now clock.Time) (incarnations lock.Set) {
 	for p := range m.active.All() {
 		if now >= m.peers[p].protected {
-			runs.Add(p)
+			incarnations.Add(p)
 		}
 	}
-	return runs
+	return incarnations
 }
 
-// acknowledge promises to protect a run, if it is active and not withdrawn from.
-func (m *Machine) acknowledge(p lock.Peer, run Run, now clock.Time) bool {
+// acknowledge promises to protect an incarnation, if it is active and not withdrawn from.
+func (m *Machine) acknowledge(p lock.Peer, incarnation Incarnation, now clock.Time) bool {
 	v := m.state.View
-	if !m.isMember || !v.Members[p].Active || v.Members[p].Run != run || m.state.Vote.Withdrawn.Has(p) {
+	if !m.isMember || !v.Members[p].Active || v.Members[p].Incarnation != incarnation || m.state.Vote.Withdrawn.Has(p) {
 		return false
 	}
 	// After a crash, the promise is kept for as long as the stored view says.
@@ -120,7 +120,7 @@ func (m *Machine) onHeartbeat(from ID, msg *Message, now clock.Time) (news bool)
 		p = &m.strangers[len(m.strangers)-1]
 	}
 	if p != nil {
-		p.reportAt, p.run = now, msg.Report.Run
+		p.reportAt, p.incarnation = now, msg.Report.Incarnation
 		news = p.stored != msg.Stored
 		p.stored = msg.Stored
 	}
@@ -130,8 +130,8 @@ func (m *Machine) onHeartbeat(from ID, msg *Message, now clock.Time) (news bool)
 	case msg.Epoch == m.epoch() && msg.Epoch != 0 && p != nil:
 		news = news || p.report == nil || *p.report != *msg.Report
 		p.report = msg.Report
-		if at, ok := m.state.View.Find(from); ok && m.acknowledge(at, msg.Report.Run, now) {
-			ack.Run = msg.Report.Run
+		if at, ok := m.state.View.Find(from); ok && m.acknowledge(at, msg.Report.Incarnation, now) {
+			ack.Incarnation = msg.Report.Incarnation
 		}
 	}
 	m.send(from, ack)
@@ -157,7 +157,7 @@ func (m *Machine) onAck(from ID, msg *Message, now clock.Time) (news bool) {
 	if msg.Epoch != m.epoch() {
 		return news
 	}
-	if msg.Run == m.run && m.runEnd != 0 {
+	if msg.Incarnation == m.incarnation && m.incarnationEnd != 0 {
 		m.extendLease(p, msg.Sent)
 	}
 	if !m.isMember && m.wish == Serve {
@@ -189,21 +189,21 @@ func (m *Machine) extendLease(by *peer, sent clock.Time) {
 	slices.Sort(m.times)
 	if since := m.times[len(m.times)-v.Majority()]; since != 0 && since.Add(v.Lease) > m.leaseEnd {
 		m.leaseEnd = since.Add(v.Lease)
-		m.runEnd = m.leaseEnd
+		m.incarnationEnd = m.leaseEnd
 	}
 }
 
-// checkRun ends a run whose lease has lapsed, before any news can revive it.
-func (m *Machine) checkRun(now clock.Time) {
-	if m.runEnd != 0 && now >= m.runEnd {
-		m.endRun()
+// checkIncarnation ends an incarnation whose lease has lapsed, before any news can revive it.
+func (m *Machine) checkIncarnation(now clock.Time) {
+	if m.incarnationEnd != 0 && now >= m.incarnationEnd {
+		m.endIncarnation()
 		m.wake = now
 	}
 }
 
-func (m *Machine) endRun() {
-	m.run.N++
-	m.leaseEnd, m.runEnd = 0, 0
+func (m *Machine) endIncarnation() {
+	m.incarnation.N++
+	m.leaseEnd, m.incarnationEnd = 0, 0
 	for i := range m.peers {
 		m.peers[i].ackedUs = 0
 	}

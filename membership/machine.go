@@ -35,15 +35,15 @@ type Machine struct {
 	isMember  bool
 	active    lock.Set
 
-	run       Run
-	wish      Wish
-	needsView bool         // the caller asked for one
-	leaseEnd  clock.Time   // of run; 0 before its first lease
-	runEnd    clock.Time   // when run ends unless its lease is extended; 0 until it is active
-	said      *Report      // in the last heartbeat
-	times     []clock.Time // scratch
-	nextBeat  clock.Time
-	wake      clock.Time
+	incarnation    Incarnation
+	wish           Wish
+	needsView      bool         // the caller asked for one
+	leaseEnd       clock.Time   // of incarnation; 0 before its first lease
+	incarnationEnd clock.Time   // when incarnation ends unless its lease is extended; 0 until it is active
+	said           *Report      // in the last heartbeat
+	times          []clock.Time // scratch
+	nextBeat       clock.Time
+	wake           clock.Time
 
 	installedAt clock.Time
 	settledAt   clock.Time // when a majority was first known to have stored the view, or 0
@@ -59,20 +59,20 @@ type Machine struct {
 
 // peer is what a node knows of another, or of itself.
 type peer struct {
-	id        ID
-	report    *Report    // its latest heartbeat in this epoch, or nil
-	run       Run        // in its latest heartbeat of any epoch
-	reportAt  clock.Time // when any heartbeat last arrived
-	contact   clock.Time // when we sent the last heartbeat that it answered, or 0
-	stored    uint64
-	ackedUs   clock.Time // when we sent the last heartbeat that it acknowledged in this epoch, or 0
-	protected clock.Time // until then, a lease that we gave its active run may be running
+	id          ID
+	report      *Report     // its latest heartbeat in this epoch, or nil
+	incarnation Incarnation // in its latest heartbeat of any epoch
+	reportAt    clock.Time  // when any heartbeat last arrived
+	contact     clock.Time  // when we sent the last heartbeat that it answered, or 0
+	stored      uint64
+	ackedUs     clock.Time // when we sent the last heartbeat that it acknowledged in this epoch, or 0
+	protected   clock.Time // until then, a lease that we gave its active incarnation may be running
 }
 
 // New starts a process's machine. The caller has counted this start in
 // state.Starts, and stored that. Times must be above 0.
 func New(state State, addr string, nonce uint32, now clock.Time) *Machine {
-	m := &Machine{state: state, addr: addr, run: Run{Start: state.Starts, Nonce: nonce, N: 1}, wake: now}
+	m := &Machine{state: state, addr: addr, incarnation: Incarnation{Start: state.Starts, Nonce: nonce, N: 1}, wake: now}
 	if state.View != nil {
 		m.stored = state.View
 		m.state.View = nil
@@ -93,16 +93,16 @@ func (m *Machine) View() *View { return m.state.View }
 // Self returns the node's position in the view, if it has one.
 func (m *Machine) Self() (lock.Peer, bool) { return m.self, m.isMember }
 
-// Run returns the current run. When it changes, the last one's locks are lost.
-func (m *Machine) Run() Run { return m.run }
+// Incarnation returns the current incarnation. When it changes, the last one's locks are lost.
+func (m *Machine) Incarnation() Incarnation { return m.incarnation }
 
-// LeaseEnd returns when the current run's lease ends, or 0 if it has had none.
+// LeaseEnd returns when the current incarnation's lease ends, or 0 if it has had none.
 func (m *Machine) LeaseEnd() clock.Time { return m.leaseEnd }
 
 // Participates reports whether the lock algorithm counts on this process. A
 // process never answers for an earlier one, whose holders may be alive.
 func (m *Machine) Participates() bool {
-	return m.isMember && m.member().Active && m.member().Run.SameProcess(m.run)
+	return m.isMember && m.member().Active && m.member().Incarnation.SameProcess(m.incarnation)
 }
 
 // Err returns the reason that the node must stop, if there is one.
@@ -113,7 +113,7 @@ func (m *Machine) Wake() clock.Time { return m.wake }
 
 // Tick lets time pass.
 func (m *Machine) Tick(now clock.Time) {
-	m.checkRun(now)
+	m.checkIncarnation(now)
 	m.review(now)
 }
 
@@ -122,7 +122,7 @@ func (m *Machine) Receive(from ID, msg *Message, now clock.Time) {
 	if m.err != nil {
 		return
 	}
-	m.checkRun(now)
+	m.checkIncarnation(now)
 	news := true
 	switch msg.Kind {
 	case Heartbeat:
@@ -141,7 +141,7 @@ func (m *Machine) Receive(from ID, msg *Message, now clock.Time) {
 
 // Connected says that a link to a node is up, so that it hears from us at once.
 func (m *Machine) Connected(id ID, now clock.Time) {
-	m.checkRun(now)
+	m.checkIncarnation(now)
 	m.send(id, m.heartbeat(m.report(now), now))
 }
 
@@ -158,14 +158,14 @@ func (m *Machine) Suspect(id ID, now clock.Time) {
 func (m *Machine) Wish() Wish { return m.wish }
 
 // SetWish changes that. A wish to stop or leave consents to the end of this
-// process's runs, so its holders must be gone.
+// process's incarnations, so its holders must be gone.
 func (m *Machine) SetWish(wish Wish, now clock.Time) {
 	if m.wish = wish; wish != Serve {
 		if m.Participates() {
-			m.state.Ended = m.member().Run
+			m.state.Ended = m.member().Incarnation
 			m.changes++
 		}
-		m.endRun()
+		m.endIncarnation()
 	}
 	m.Tick(now)
 }
@@ -202,7 +202,7 @@ func (m *Machine) Dirty() bool { return m.saved != m.changes }
 
 // Saved says that the state from the last Unsaved is on disk.
 func (m *Machine) Saved(now clock.Time) {
-	m.checkRun(now)
+	m.checkIncarnation(now)
 	if m.saved = m.saving; m.stored != m.savingView {
 		m.stored = m.savingView
 		if !m.isMember {
@@ -227,7 +227,7 @@ func (m *Machine) review(now clock.Time) {
 		m.propose(now)
 	}
 	m.wakeBy(m.nextBeat, now)
-	m.wakeBy(m.runEnd, now)
+	m.wakeBy(m.incarnationEnd, now)
 	for p := range m.active.All() {
 		m.wakeBy(m.peers[p].protected, now)
 	}

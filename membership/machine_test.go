@@ -19,7 +19,7 @@ var large = flag.Bool("large", false, "count heartbeats among 256 members too")
 func activeView(size int) *View {
 	v := &View{Cluster: 1, Epoch: 1, Lease: 5 * time.Second}
 	for i := range size {
-		v.Members = append(v.Members, Member{ID: ID(i + 1), Name: fmt.Sprint(i), Active: true, Run: Run{Start: 1, N: 1}})
+		v.Members = append(v.Members, Member{ID: ID(i + 1), Name: fmt.Sprint(i), Active: true, Incarnation: Incarnation{Start: 1, N: 1}})
 	}
 	return v
 }
@@ -73,7 +73,7 @@ func TestAFullClusterTurnsANewcomerAway(t *testing.T) {
 // asksToEvict sends m a Prepare from member 2 against member 1, and reports
 // whether it withdrew.
 func asksToEvict(m *Machine, now clock.Time) bool {
-	m.Receive(2, &Message{Kind: Prepare, Epoch: m.epoch(), Ballot: Ballot{Round: 9, Proposer: 2}, Runs: lock.FirstPeers(1)}, now)
+	m.Receive(2, &Message{Kind: Prepare, Epoch: m.epoch(), Ballot: Ballot{Round: 9, Proposer: 2}, Incarnations: lock.FirstPeers(1)}, now)
 	return m.state.Vote.Withdrawn.Has(0)
 }
 
@@ -81,12 +81,12 @@ func TestAWithdrawalBindsEvenAcrossARestart(t *testing.T) {
 	view, late := activeView(3), clock.Time(time.Hour)
 	acknowledges := func(m *Machine) bool {
 		m.Sends = nil
-		m.Receive(1, &Message{Kind: Heartbeat, Epoch: 1, Report: &Report{Run: view.Members[0].Run}}, late)
-		return m.Sends[0].Run == view.Members[0].Run
+		m.Receive(1, &Message{Kind: Heartbeat, Epoch: 1, Report: &Report{Incarnation: view.Members[0].Incarnation}}, late)
+		return m.Sends[0].Incarnation == view.Members[0].Incarnation
 	}
 	state := State{ID: 3, Starts: 2, View: view}
 	if !acknowledges(New(state, "", 0, 1)) {
-		t.Fatal("an active run is not acknowledged")
+		t.Fatal("an active incarnation is not acknowledged")
 	}
 	m := New(state, "", 0, 1)
 	if !asksToEvict(m, late) || acknowledges(m) {

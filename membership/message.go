@@ -12,10 +12,10 @@ type Kind uint8
 
 const (
 	Heartbeat Kind = iota // Sent, Report
-	Ack                   // Sent as it came, Stored; Run, if that run's lease is extended
+	Ack                   // Sent as it came, Stored; Incarnation, if that incarnation's lease is extended
 	Announce              // View: the newest that the sender knows
-	Prepare               // Ballot; Runs to withdraw from
-	Promise               // Ballot; Runs withdrawn from; Prior and View if one was accepted
+	Prepare               // Ballot; Incarnations to withdraw from
+	Promise               // Ballot; Incarnations withdrawn from; Prior and View if one was accepted
 	Accept                // Ballot, View
 	Accepted              // Ballot
 	Outbid                // Ballot: the higher one
@@ -29,15 +29,15 @@ func (k Kind) IsAnswer() bool { return k == Ack || k == Promise || k == Accepted
 // Message passes between machines. Any may be lost, delayed or repeated. Sets
 // of peers are positions in the view of the message's epoch.
 type Message struct {
-	Kind   Kind
-	Epoch  uint64
-	Stored uint64 // the epoch that the sender has on disk
-	Sent   clock.Time
-	Run    Run
-	Report *Report
+	Kind        Kind
+	Epoch       uint64
+	Stored      uint64 // the epoch that the sender has on disk
+	Sent        clock.Time
+	Incarnation Incarnation
+	Report      *Report
 
 	Ballot, Prior Ballot
-	Runs          lock.Set
+	Incarnations  lock.Set
 	View          *View
 }
 
@@ -61,14 +61,14 @@ const (
 // Report is what a node says of itself in its heartbeats. The next view is a
 // function of the reports, so any member can propose it.
 type Report struct {
-	Name, Addr string
-	Run        Run
-	Wish       Wish
-	Ended      Run      // its run in the view, if it consents to that run's end
-	Quorate    bool     // it has two-way contact with a majority
-	ReachesAll bool     // and with every active member
-	NeedsView  bool     // any new view will do
-	Expired    lock.Set // the active runs that it would withdraw from
+	Name, Addr  string
+	Incarnation Incarnation
+	Wish        Wish
+	Ended       Incarnation // its incarnation in the view, if it consents to that incarnation's end
+	Quorate     bool        // it has two-way contact with a majority
+	ReachesAll  bool        // and with every active member
+	NeedsView   bool        // any new view will do
+	Expired     lock.Set    // the active incarnations that it would withdraw from
 }
 
 // Ballot numbers a Paxos proposal. The proposer's start makes it unique without
@@ -88,16 +88,16 @@ type State struct {
 	ID     ID     `json:"id,string"`
 	Name   string `json:"name"`
 	Starts uint32 `json:"starts"`
-	// Ended is a run that stopped cleanly, which a later process may say for it.
-	Ended Run   `json:"ended,omitzero"`
-	View  *View `json:"view,omitempty"` // nil until the node has heard from a cluster
-	Vote  Vote  `json:"vote,omitzero"`
+	// Ended is an incarnation that stopped cleanly, which a later process may say for it.
+	Ended Incarnation `json:"ended,omitzero"`
+	View  *View       `json:"view,omitempty"` // nil until the node has heard from a cluster
+	Vote  Vote        `json:"vote,omitzero"`
 }
 
 // Vote is a member's part in choosing the successor of its view.
 type Vote struct {
 	Promised  Ballot   `json:"promised"`
-	Withdrawn lock.Set `json:"withdrawn"` // runs that it will not acknowledge again in this epoch
+	Withdrawn lock.Set `json:"withdrawn"` // incarnations that it will not acknowledge again in this epoch
 	Accepted  Ballot   `json:"accepted,omitzero"`
 	Value     *View    `json:"value,omitempty"`
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // Single-decree Paxos chooses the successor of each view. A promise also
-// withdraws from runs, which binds its maker for the rest of the epoch.
+// withdraws from incarnations, which binds its maker for the rest of the epoch.
 
 // proposer is a node's attempt to get the next view chosen.
 type proposer struct {
@@ -21,7 +21,7 @@ type proposer struct {
 	ballot   Ballot // zero unless proposing
 	startAt  clock.Time
 	resendAt clock.Time
-	evict    lock.Set   // the runs that it asked to withdraw from
+	evict    lock.Set   // the incarnations that it asked to withdraw from
 	answered lock.Set   // in the current phase
 	refusals []lock.Set // each promise's withdrawals
 	prior    Ballot     // the highest that any promise had accepted
@@ -84,11 +84,11 @@ func (m *Machine) vote(from ID, msg *Message, now clock.Time) {
 	answer := Message{Kind: Accepted, Ballot: msg.Ballot}
 	if msg.Kind == Prepare {
 		for p := range m.expired(now).All() {
-			if msg.Runs.Has(p) {
+			if msg.Incarnations.Has(p) {
 				vote.Withdrawn.Add(p)
 			}
 		}
-		answer = Message{Kind: Promise, Ballot: msg.Ballot, Runs: vote.Withdrawn, Prior: vote.Accepted, View: vote.Value}
+		answer = Message{Kind: Promise, Ballot: msg.Ballot, Incarnations: vote.Withdrawn, Prior: vote.Accepted, View: vote.Value}
 	} else if vote.Accepted != msg.Ballot {
 		vote.Accepted, vote.Value = msg.Ballot, msg.View
 	}
@@ -125,7 +125,7 @@ func (m *Machine) deliver(e Envelope, now clock.Time) {
 
 func (m *Machine) onPromise(voter lock.Peer, msg *Message) {
 	m.answered.Add(voter)
-	m.refusals[voter] = msg.Runs
+	m.refusals[voter] = msg.Incarnations
 	if msg.View != nil && m.prior.less(msg.Prior) {
 		m.prior, m.priorOf = msg.Prior, msg.View
 	}
@@ -169,7 +169,7 @@ func (m *Machine) propose(now clock.Time) {
 	// A ballot is repeated rather than replaced, so a slow disk can finish it.
 	if now >= m.resendAt {
 		m.resendAt = now.Add(turnDelay / 2)
-		msg := Message{Kind: Prepare, Ballot: m.ballot, Runs: m.evict}
+		msg := Message{Kind: Prepare, Ballot: m.ballot, Incarnations: m.evict}
 		if m.value != nil {
 			msg = Message{Kind: Accept, Ballot: m.ballot, View: m.value}
 		}
@@ -181,11 +181,11 @@ func (m *Machine) propose(now clock.Time) {
 
 func (m *Machine) startBallot(now clock.Time) bool {
 	// Asking for withdrawals that cannot win would only bind their makers.
-	evict := m.agreedOn(func(p lock.Peer) (runs lock.Set) {
+	evict := m.agreedOn(func(p lock.Peer) (incarnations lock.Set) {
 		if r := m.freshReport(&m.peers[p], now); r != nil {
-			runs = r.Expired
+			incarnations = r.Expired
 		}
-		return runs
+		return incarnations
 	})
 	if _, wanted := m.plan(evict, now); !wanted {
 		m.wantedAt = 0
@@ -200,7 +200,7 @@ func (m *Machine) startBallot(now clock.Time) bool {
 	}
 	m.proposer = proposer{
 		order: m.order, wantedAt: m.wantedAt, lastRound: m.lastRound,
-		ballot:  Ballot{Round: max(m.lastRound, m.state.Vote.Promised.Round) + 1, Proposer: m.state.ID, Start: m.run.Start},
+		ballot:  Ballot{Round: max(m.lastRound, m.state.Vote.Promised.Round) + 1, Proposer: m.state.ID, Start: m.incarnation.Start},
 		startAt: now, resendAt: now, evict: evict, refusals: make([]lock.Set, len(m.peers)),
 	}
 	return true
@@ -221,15 +221,15 @@ func (m *Machine) turn(now clock.Time) clock.Time {
 	return m.wantedAt + delay
 }
 
-// agreedOn returns the active runs that are in the sets of a majority.
-func (m *Machine) agreedOn(setOf func(lock.Peer) lock.Set) (runs lock.Set) {
+// agreedOn returns the active incarnations that are in the sets of a majority.
+func (m *Machine) agreedOn(setOf func(lock.Peer) lock.Set) (incarnations lock.Set) {
 	var votes [lock.MaxPeers]uint16
 	for voter := range m.peers {
 		for p := range setOf(lock.Peer(voter)).All() {
 			if votes[p]++; int(votes[p]) >= m.state.View.Majority() && m.active.Has(p) {
-				runs.Add(p)
+				incarnations.Add(p)
 			}
 		}
 	}
-	return runs
+	return incarnations
 }

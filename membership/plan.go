@@ -21,7 +21,7 @@ func (m *Machine) SetOrder(order *Order, now clock.Time) {
 	m.Tick(now)
 }
 
-// plan returns the view that should come next, given the runs that a majority
+// plan returns the view that should come next, given the incarnations that a majority
 // has withdrawn from, and whether anyone needs it.
 func (m *Machine) plan(evicted lock.Set, now clock.Time) (next *View, wanted bool) {
 	v := m.state.View
@@ -32,7 +32,7 @@ func (m *Machine) plan(evicted lock.Set, now clock.Time) (next *View, wanted boo
 	allHeard := true
 	for i := range next.Members {
 		member, r := &next.Members[i], m.freshReport(&m.peers[i], now)
-		if evicted.Has(lock.Peer(i)) || r != nil && r.Ended == member.Run {
+		if evicted.Has(lock.Peer(i)) || r != nil && r.Ended == member.Incarnation {
 			member.Active = false
 		}
 		if r == nil {
@@ -40,10 +40,10 @@ func (m *Machine) plan(evicted lock.Set, now clock.Time) (next *View, wanted boo
 			continue
 		}
 		wanted = wanted || r.NeedsView
-		if !member.Active && !next.Recovered && r.Wish == Serve && r.Quorate && r.Run.After(member.Run) {
-			member.Active, member.Run, member.Addr = true, r.Run, r.Addr
+		if !member.Active && !next.Recovered && r.Wish == Serve && r.Quorate && r.Incarnation.After(member.Incarnation) {
+			member.Active, member.Incarnation, member.Addr = true, r.Incarnation, r.Addr
 		}
-		allHeard = allHeard && (!member.Active || member.Run == r.Run)
+		allHeard = allHeard && (!member.Active || member.Incarnation == r.Incarnation)
 	}
 
 	// Majorities of two views overlap only if they differ by one member at most.
@@ -91,7 +91,7 @@ func (m *Machine) admitOne(next *View, now clock.Time) {
 	for i := range m.strangers {
 		s := &m.strangers[i]
 		if r := s.report; m.mayJoin(s, now) && next.Named(r.Name) == nil && len(next.Members) < lock.MaxPeers {
-			next.add(Member{ID: s.id, Name: r.Name, Addr: r.Addr, Active: true, Run: r.Run})
+			next.add(Member{ID: s.id, Name: r.Name, Addr: r.Addr, Active: true, Incarnation: r.Incarnation})
 			return
 		}
 	}
@@ -128,7 +128,7 @@ func (m *Machine) reconfigure(next *View, now clock.Time) {
 // missed views; salt keeps two recoveries from choosing the same one.
 func (m *Machine) Recover(salt uint16, now clock.Time) error {
 	const leap = 1 << 16
-	m.checkRun(now)
+	m.checkIncarnation(now)
 	v := m.state.View
 	next := v.successor()
 	next.Epoch += leap + uint64(salt)

@@ -3,8 +3,10 @@
 // A majority agrees on each [View] by single-decree Paxos. A member may grant
 // or hold locks only under a lease from a majority, and is taken out of the
 // view only with its consent or once that lease must have ended. [Machine] is
-// all of that as a pure state machine. [Gossip] is memberlist, which finds
+// all of that as a pure state machine. Package gossip is memberlist, which finds
 // addresses and reports failures, and decides nothing.
+//
+// This package is not a stable API.
 package membership
 
 import (
@@ -22,27 +24,29 @@ type ID uint64
 
 func (id ID) String() string { return fmt.Sprintf("%016x", uint64(id)) }
 
-// Run is one stretch of a member's life under an unbroken lease. A member's
-// runs are ordered, and none becomes active twice.
-type Run struct {
+// Incarnation is one stretch of a member's life under an unbroken lease. A member's
+// incarnations are ordered, and none becomes active twice.
+type Incarnation struct {
 	Start uint32 `json:"start"` // counts the starts from this data directory
 	Nonce uint32 `json:"nonce"` // random for each start, which tells copies of a directory apart
-	N     uint32 `json:"n"`     // counts the runs of this process
+	N     uint32 `json:"n"`     // counts the incarnations of this process
 }
 
-// SameProcess reports whether two runs belong to one start.
-func (r Run) SameProcess(o Run) bool { return r.Start == o.Start && r.Nonce == o.Nonce }
+// SameProcess reports whether two incarnations belong to one start.
+func (r Incarnation) SameProcess(o Incarnation) bool { return r.Start == o.Start && r.Nonce == o.Nonce }
 
-// After reports whether r is a later run than o.
-func (r Run) After(o Run) bool { return r.Start > o.Start || r.SameProcess(o) && r.N > o.N }
+// After reports whether r is a later incarnation than o.
+func (r Incarnation) After(o Incarnation) bool {
+	return r.Start > o.Start || r.SameProcess(o) && r.N > o.N
+}
 
 // Member is a voter. The lock algorithm runs among those that are active.
 type Member struct {
-	ID     ID     `json:"id,string"`
-	Name   string `json:"name"`
-	Addr   string `json:"address"`
-	Active bool   `json:"active"`
-	Run    Run    `json:"run"` // the active run, or else the last
+	ID          ID          `json:"id,string"`
+	Name        string      `json:"name"`
+	Addr        string      `json:"address"`
+	Active      bool        `json:"active"`
+	Incarnation Incarnation `json:"run"` // the active incarnation, or else the last
 }
 
 // View is one agreed state of the cluster. It never changes once made.

@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/ipc"
 )
 
@@ -60,14 +61,14 @@ func (n *Node) serveCall(s *session, id uint64, call *ipc.Call) {
 			result, err = n.breakLock(call.Name)
 		}
 	case ipc.CallLeave:
-		err = n.leave(call.Timeout.Duration())
+		err = n.leave(client.Seconds(call.Timeout).Duration())
 	case ipc.CallForceLeave:
 		err = n.forceLeave(call.Name)
 	case ipc.CallRecover:
 		err = n.recover()
 		result = n.members()
 	case ipc.CallReconfigure:
-		err = n.reconfigure(call.Lease.Duration(), call.Algorithm)
+		err = n.reconfigure(client.Seconds(call.Lease).Duration(), call.Algorithm)
 	default:
 		err = fmt.Errorf("this agent has no call %q", call.Method)
 	}

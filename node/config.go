@@ -48,6 +48,9 @@ type Config struct {
 	Socket string
 	// SocketGroup may use the socket, besides the node's own user.
 	SocketGroup string
+	// AdminGroup may change the cluster through the socket, and break other
+	// users' locks, besides root and the node's own user.
+	AdminGroup string
 	// DrainTimeout is how long Close waits for holders before it revokes them.
 	DrainTimeout time.Duration
 	// BusyPoll lets the node poll rather than sleep while it grants over 1,000

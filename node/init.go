@@ -31,7 +31,7 @@ type Founded struct {
 	Algorithm string
 }
 
-// Init founds a cluster of one member, offline. Run it once, on one host: two
+// Init founds a cluster of one member, offline. Incarnation it once, on one host: two
 // clusters know nothing of each other's locks. That is why [Start] never founds one.
 func Init(f Founding) (Founded, error) {
 	name, err := memberName(f.Name)

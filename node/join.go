@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/membership"
 	"github.com/ralock/ralock/wire"
@@ -85,7 +86,7 @@ func (s *sponsors) contact() error {
 	n.mu.Lock()
 	n.joinErr = errors.Join(results...)
 	n.mu.Unlock()
-	complain := n.ctx.Err() == nil && (s.complained == 0 || clock.Now().Sub(s.complained) > 30*time.Second)
+	complain := n.ctx.Err() == nil && (s.complained == 0 || boottime.Now().Sub(s.complained) > 30*time.Second)
 	starting := !s.contacted
 	s.contacted = true
 	for i, err := range results {
@@ -104,7 +105,7 @@ func (s *sponsors) contact() error {
 		case view == nil && !linked && (errors.Is(err, wire.ErrVersion) || errors.Is(err, errLoopback)):
 			return fmt.Errorf("cannot join through %s: %w", sponsor, err)
 		case complain && (!linked && !alone || errors.Is(err, wire.ErrWrongKey)):
-			s.complained = clock.Now()
+			s.complained = boottime.Now()
 			n.log.Warn().Str("sponsor", sponsor).Err(err).
 				Msg("cannot reach a sponsor; check --join, that its agent is running, and that its port is open. Still trying")
 		}

@@ -5,9 +5,10 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/core"
-	"github.com/ralock/ralock/internal/frame"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/netio"
 	"github.com/ralock/ralock/membership"
 	"github.com/ralock/ralock/wire"
 )
@@ -24,7 +25,7 @@ type command struct {
 }
 
 func now() core.Now {
-	return core.Now{Lease: clock.Now(), Micros: uint64(max(0, time.Now().UnixMicro()))}
+	return core.Now{Lease: boottime.Now(), Micros: uint64(max(0, time.Now().UnixMicro()))}
 }
 
 // step runs an event under the mutex, and passes on what comes of it. Once the
@@ -39,7 +40,7 @@ func (n *Node) step(event func(core.Now)) {
 	t := now()
 	event(t)
 	n.flushLocked(t.Lease)
-	due := append(make([]*frame.Outbox, 0, 8), n.due...)
+	due := append(make([]*netio.Outbox, 0, 8), n.due...)
 	_, waiters := n.site.Counts()
 	gather := n.tightLoop || waiters > 1
 	n.due, n.tightLoop = emptied(n.due), false
@@ -116,7 +117,7 @@ func (n *Node) flushLocked(now clock.Time) {
 		n.failLocked(err)
 		return
 	}
-	if n.view != members.View() || n.run != members.Run() {
+	if n.view != members.View() || n.run != members.Incarnation() {
 		n.followLocked()
 	}
 	for i := range members.Sends {

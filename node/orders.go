@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/membership"
 )
@@ -123,7 +124,7 @@ func (n *Node) recover() (err error) {
 	n.ordering.Lock()
 	defer n.ordering.Unlock()
 	// A node that has only just started has not found its fellow survivors.
-	time.Sleep(clock.Until(n.started.Add(2 * time.Second)))
+	time.Sleep(boottime.Until(n.started.Add(2 * time.Second)))
 	var lease time.Duration
 	err = unavailable("the agent is stopping")
 	n.step(func(now core.Now) {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
-	"github.com/ralock/ralock/internal/frame"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/netio"
 )
 
 // errDropped marks the end of a session that its client did not ask for.
@@ -20,7 +20,7 @@ var errDropped = errors.New("the agent dropped its client")
 type session struct {
 	holder
 	emit  func(ipc.Event) // never blocks
-	out   *frame.Outbox   // nil in this process
+	out   *netio.Outbox   // nil in this process
 	close func()
 
 	// The node's mutex guards the rest.

@@ -1,22 +1,17 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
-	"os"
-	"os/user"
-	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/ralock/ralock/internal/frame"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/netio"
 )
 
 const (
@@ -26,79 +21,6 @@ const (
 	clientBacklog = 16 << 20
 	helloWait     = 10 * time.Second
 )
-
-// listenUnix opens the socket for its owner and, if one is named, a group.
-func listenUnix(path, group string) (net.Listener, error) {
-	gid, mode := -1, fs.FileMode(0o600)
-	if group != "" {
-		found, err := user.LookupGroup(group)
-		if err == nil {
-			group = found.Gid
-		}
-		if gid, err = strconv.Atoi(group); err != nil {
-			return nil, fmt.Errorf("--socket-group: there is no group %q", group)
-		}
-		mode = 0o660
-	}
-	if err := cmp.Or(ipc.CheckSocketPath(path), os.MkdirAll(filepath.Dir(path), 0o755), removeStale(path)); err != nil {
-		return nil, err
-	}
-	if path == ipc.DefaultSocket() && os.Geteuid() != 0 && !ipc.OwnsDir(filepath.Dir(path)) {
-		return nil, fmt.Errorf("%s belongs to another user; choose another --socket", filepath.Dir(path))
-	}
-	// The socket gets its permissions between bind and listen, when nobody can connect.
-	fd, err := socketAt(path, func() error { return errors.Join(os.Chown(path, -1, gid), os.Chmod(path, mode)) })
-	if err != nil {
-		return nil, fmt.Errorf("cannot listen at %s: %w; choose another --socket", path, err)
-	}
-	defer fd.Close()
-	listener, err := net.FileListener(fd)
-	if err == nil {
-		listener.(*net.UnixListener).SetUnlinkOnClose(true)
-	}
-	return listener, err
-}
-
-func socketAt(path string, bound func() error) (*os.File, error) {
-	syscall.ForkLock.RLock()
-	fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fd)
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, err
-	}
-	if err = syscall.Bind(fd, &syscall.SockaddrUnix{Name: path}); err == nil {
-		err = bound()
-	}
-	if err == nil {
-		err = syscall.Listen(fd, maxClients)
-	}
-	if err != nil {
-		syscall.Close(fd)
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), path), nil
-}
-
-// removeStale deletes a socket that a killed agent left, and nothing else.
-func removeStale(path string) error {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return nil // binding will tell
-	}
-	if info.Mode().Type() != fs.ModeSocket {
-		return fmt.Errorf("%s exists and is not a socket; choose another --socket", path)
-	}
-	conn, err := net.Dial("unix", path)
-	if errors.Is(err, syscall.ECONNREFUSED) {
-		return os.Remove(path)
-	} else if err == nil {
-		conn.Close()
-	}
-	return fmt.Errorf("the socket %s is in use by another agent; stop that one, or choose another --socket", path)
-}
 
 func (n *Node) acceptClients() {
 	slots := make(chan struct{}, maxClients)
@@ -139,7 +61,7 @@ func refuse(conn net.Conn, why string) {
 // serveClient reads a client's commands and passes them to the requester.
 func (n *Node) serveClient(conn *net.UnixConn) {
 	defer conn.Close()
-	socket := frame.NewSocket(conn)
+	socket := netio.NewSocket(conn)
 	frames := frame.NewReader(socket)
 	s := n.greetClient(conn, socket, frames)
 	if s == nil {
@@ -169,7 +91,7 @@ func (n *Node) serveClient(conn *net.UnixConn) {
 }
 
 // greetClient returns a new session, or nil if the client is turned away.
-func (n *Node) greetClient(conn *net.UnixConn, socket *frame.Socket, frames *frame.Reader) *session {
+func (n *Node) greetClient(conn *net.UnixConn, socket *netio.Socket, frames *frame.Reader) *session {
 	var hello ipc.Command
 	_ = conn.SetReadDeadline(time.Now().Add(helloWait))
 	stop := context.AfterFunc(n.ctx, func() { conn.Close() })
@@ -185,11 +107,11 @@ func (n *Node) greetClient(conn *net.UnixConn, socket *frame.Socket, frames *fra
 		return nil
 	}
 
-	out := frame.NewOutbox(socket, socket, clientBacklog)
+	out := netio.NewOutbox(socket, socket, clientBacklog)
 	s := &session{out: out, tickets: map[uint64]*ticket{}}
 	s.pid, s.uid = peerCredentials(conn)
 	s.program = ipc.ProgramName(hello.Text)
-	queue := frame.Queuer[ipc.Event](out)
+	queue := netio.Queuer[ipc.Event](out)
 	s.emit = func(e ipc.Event) { queue(e); out.Post() }
 	s.close = func() {
 		_ = conn.SetWriteDeadline(time.Now().Add(time.Second))

@@ -3,18 +3,19 @@ package node
 import (
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/ralock/ralock/internal/clock"
-	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/membership"
 )
 
-func (n *Node) status() ipc.Status {
+func (n *Node) status() client.Status {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	now := clock.Now()
-	s := ipc.Status{
+	now := boottime.Now()
+	s := client.Status{
 		Name: n.name, Address: n.Addr(), Coordinator: n.site.Coordinator(), CanStop: true,
 		Clients: len(n.sessions), Heartbeats: n.heartbeats, Sent: map[string]uint64{},
 	}
@@ -34,8 +35,8 @@ func (n *Node) status() ipc.Status {
 		timing := v.Timing()
 		s.Cluster, s.Epoch, s.Algorithm = v.Cluster.String(), v.Epoch, v.Algorithm
 		s.Members, s.Active = len(v.Members), v.Active().Len()
-		s.Lease, s.Outage, s.Grace = ipc.InSeconds(v.Lease), ipc.InSeconds(timing.Outage()), ipc.InSeconds(timing.Grace())
-		s.LeaseLeft = ipc.InSeconds(max(0, n.site.Members.LeaseEnd().Sub(now)))
+		s.Lease, s.Outage, s.Grace = inSeconds(v.Lease), inSeconds(timing.Outage()), inSeconds(timing.Grace())
+		s.LeaseLeft = inSeconds(max(0, n.site.Members.LeaseEnd().Sub(now)))
 		if self, member := n.site.Members.Self(); member {
 			others := v.Active().Minus(n.site.Members.Missing(now))
 			others.Remove(self)
@@ -45,16 +46,16 @@ func (n *Node) status() ipc.Status {
 	return s
 }
 
-func (n *Node) members() []ipc.Member {
+func (n *Node) members() []client.Member {
 	n.mu.Lock()
 	view, self := n.view, n.site.Members.ID()
 	n.mu.Unlock()
-	members, links := []ipc.Member{}, n.mesh.Links()
+	members, links := []client.Member{}, n.mesh.Links()
 	if view == nil {
 		view = &membership.View{}
 	}
 	for _, m := range view.Members {
-		member := ipc.Member{Name: m.Name, Address: m.Addr, State: "down", Link: "none"}
+		member := client.Member{Name: m.Name, Address: m.Addr, State: "down", Link: "none"}
 		if m.Active {
 			member.State = "active"
 		}
@@ -68,6 +69,8 @@ func (n *Node) members() []ipc.Member {
 		}
 		members = append(members, member)
 	}
-	slices.SortFunc(members, func(a, b ipc.Member) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(members, func(a, b client.Member) int { return strings.Compare(a.Name, b.Name) })
 	return members
 }
+
+func inSeconds(d time.Duration) client.Seconds { return client.Seconds(d.Seconds()) }

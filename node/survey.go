@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/internal/ipc"
@@ -23,7 +24,7 @@ type census struct {
 }
 
 type row struct {
-	ipc.Claim
+	client.Claim
 	Name string `json:"name"`
 	Seq  uint64 `json:"seq,omitempty"` // 0 for a holder
 }
@@ -63,9 +64,9 @@ func (n *Node) takeCensus(name string, breakUpTo clock.Time) (result census) {
 }
 
 func (n *Node) describeLocked(t *ticket, now clock.Time) row {
-	r := row{Name: t.Request.Name, Claim: ipc.Claim{
+	r := row{Name: t.Request.Name, Claim: client.Claim{
 		Host: n.name, PID: cmp.Or(t.Request.PID, t.session.pid), Command: cmp.Or(ipc.ProgramName(t.Request.Program), t.session.program),
-		Mode: "exclusive", Limit: t.Request.Limit, Age: ipc.InSeconds(now.Sub(t.Since).Round(time.Millisecond)), Token: t.Token,
+		Mode: "exclusive", Limit: t.Request.Limit, Age: inSeconds(now.Sub(t.Since).Round(time.Millisecond)), Token: t.Token,
 	}}
 	if t.Request.Shared {
 		r.Mode = "shared"
@@ -153,8 +154,10 @@ func (n *Node) canvass(name string, broken map[membership.ID]census) (all map[me
 		ok     bool
 	}
 	responses, asked := make(chan response), 0
-	for _, m := range cmp.Or(view, &membership.View{}).Members {
-		if earlier, listed := broken[m.ID]; m.ID != self && m.Active && (broken == nil || listed) {
+	view = cmp.Or(view, &membership.View{})
+	for p := range view.Active().All() {
+		m := view.Members[p]
+		if earlier, listed := broken[m.ID]; m.ID != self && (broken == nil || listed) {
 			asked++
 			go func() {
 				result, ok := n.askPeer(m.ID, name, earlier.At)
@@ -174,22 +177,22 @@ func (n *Node) canvass(name string, broken map[membership.ID]census) (all map[me
 	return all, silent
 }
 
-func (n *Node) locks(name string) (ipc.Survey, error) {
+func (n *Node) locks(name string) (client.Survey, error) {
 	all, silent := n.canvass(name, nil)
-	return ipc.Survey{Locks: merge(all), Silent: silent}, nil
+	return client.Survey{Locks: merge(all), Silent: silent}, nil
 }
 
-func (n *Node) breakLock(name string) (ipc.Survey, error) {
+func (n *Node) breakLock(name string) (client.Survey, error) {
 	if err := ipc.CheckName(name); err != nil {
-		return ipc.Survey{}, err
+		return client.Survey{}, err
 	}
 	listed, silent := n.canvass(name, nil)
 	broken, silentSince := n.canvass(name, listed)
-	return ipc.Survey{Locks: merge(broken), Silent: append(silent, silentSince...)}, nil
+	return client.Survey{Locks: merge(broken), Silent: append(silent, silentSince...)}, nil
 }
 
 // merge sorts the nodes' rows into locks, and works out who waits for whom.
-func merge(all map[membership.ID]census) []ipc.LockInfo {
+func merge(all map[membership.ID]census) []client.LockInfo {
 	var rows []*row
 	for _, c := range all {
 		for i := range c.Rows {
@@ -202,11 +205,11 @@ func merge(all map[membership.ID]census) []ipc.LockInfo {
 		}
 		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(b.Age, a.Age), cmp.Compare(a.Host, b.Host))
 	})
-	locks := []ipc.LockInfo{}
+	locks := []client.LockInfo{}
 	var holding []string
 	for _, r := range rows {
 		if len(locks) == 0 || locks[len(locks)-1].Name != r.Name {
-			locks, holding = append(locks, ipc.LockInfo{Name: r.Name, Holders: []ipc.Claim{}, Waiters: []ipc.Claim{}}), holding[:0]
+			locks, holding = append(locks, client.LockInfo{Name: r.Name, Holders: []client.Claim{}, Waiters: []client.Claim{}}), holding[:0]
 		}
 		l := &locks[len(locks)-1]
 		if r.Seq == 0 {

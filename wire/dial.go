@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ralock/ralock/internal/clock"
-	"github.com/ralock/ralock/internal/frame"
+	"github.com/ralock/ralock/internal/clock/boottime"
+	"github.com/ralock/ralock/internal/netio"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -36,7 +36,7 @@ func (m *Mesh) dial(addr string, route []membership.ID, target membership.ID) (e
 	if err != nil {
 		return err
 	}
-	socket := frame.NewSocket(tcp)
+	socket := netio.NewSocket(tcp)
 	release := m.track(socket)
 	defer func() {
 		if err != nil {
@@ -100,7 +100,7 @@ func (m *Mesh) mendLocked(id membership.ID, p *peer) {
 		}
 		return
 	}
-	now, works := clock.Now(), m.worksLocked(p.link)
+	now, works := boottime.Now(), m.worksLocked(p.link)
 	if works {
 		p.outSince = 0
 	} else {

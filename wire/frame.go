@@ -7,9 +7,7 @@
 package wire
 
 import (
-	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/frame"
-	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/membership"
 )
@@ -20,8 +18,8 @@ type Class uint8
 const (
 	LockFrame   Class = iota // Epoch and Lock
 	MemberFrame              // Member
-	QueryFrame               // Survey: ID, Text (a lock name, or empty for all) and BreakUpTo
-	AnswerFrame              // Survey: ID, Text (a piece of the answer) and More
+	QueryFrame               // Survey
+	AnswerFrame              // Survey
 	classes
 )
 
@@ -34,45 +32,16 @@ type Frame struct {
 	Survey *Survey
 }
 
-// Survey asks a peer about its holders and waiters, or answers.
-type Survey struct {
-	ID   uint64
-	Text string
-	More bool
-	// BreakUpTo, if not 0, revokes the name's holders from before that time on
-	// the peer's own clock.
-	BreakUpTo clock.Time
-}
-
-// maxName leaves room for the suffixes of a semaphore's locks.
-const maxName = ipc.MaxName + 16
-
 func (f *Frame) Fields(c *frame.Codec) {
 	frame.Enum(c, &f.Class, classes)
 	switch f.Class {
 	case LockFrame:
-		m := &f.Lock
 		frame.Uint(c, &f.Epoch)
-		frame.Enum(c, &m.Kind, lock.Kinds)
-		frame.Enum(c, &m.Seq, 1<<63)
-		c.String(&m.Name, maxName)
-		frame.Enum(c, &m.Mode, lock.Shared+1)
-		c.Bool(&m.Try)
-		frame.Uint(c, &m.Behind)
-		c.Bool(&m.Held)
-		if m.Kind.IsAnswer() {
-			frame.Enum(c, &m.Counter, lock.MaxCounter+1)
-		} else {
-			frame.Uint(c, &m.Counter)
-		}
+		lockFields(c, &f.Lock)
 	case MemberFrame:
 		memberFields(c, fresh(c, &f.Member))
 	default:
-		s := fresh(c, &f.Survey)
-		frame.Uint(c, &s.ID)
-		c.String(&s.Text, ipc.MaxText)
-		c.Bool(&s.More)
-		frame.Uint(c, &s.BreakUpTo)
+		fresh(c, &f.Survey).fields(c)
 	}
 }
 
@@ -94,12 +63,12 @@ func memberFields(c *frame.Codec, m *membership.Message) {
 		reportFields(c, fresh(c, &m.Report))
 	case membership.Ack:
 		frame.Uint(c, &m.Sent)
-		runFields(c, &m.Run)
+		incarnationFields(c, &m.Incarnation)
 	case membership.Announce:
 		viewFields(c, fresh(c, &m.View))
 	default:
 		ballotFields(c, &m.Ballot)
-		setFields(c, &m.Runs)
+		setFields(c, &m.Incarnations)
 		ballotFields(c, &m.Prior)
 		if m.Kind == membership.Accept || m.Prior != (membership.Ballot{}) {
 			viewFields(c, fresh(c, &m.View))
@@ -110,9 +79,9 @@ func memberFields(c *frame.Codec, m *membership.Message) {
 func reportFields(c *frame.Codec, r *membership.Report) {
 	c.String(&r.Name, membership.MaxText)
 	c.String(&r.Addr, membership.MaxText)
-	runFields(c, &r.Run)
+	incarnationFields(c, &r.Incarnation)
 	frame.Enum(c, &r.Wish, membership.Wishes)
-	runFields(c, &r.Ended)
+	incarnationFields(c, &r.Ended)
 	c.Bool(&r.Quorate)
 	c.Bool(&r.ReachesAll)
 	c.Bool(&r.NeedsView)
@@ -131,7 +100,7 @@ func viewFields(c *frame.Codec, v *membership.View) {
 		c.String(&m.Name, membership.MaxText)
 		c.String(&m.Addr, membership.MaxText)
 		c.Bool(&m.Active)
-		runFields(c, &m.Run)
+		incarnationFields(c, &m.Incarnation)
 	})
 	if c.Reading() {
 		if err := v.Check(); err != nil {
@@ -140,7 +109,7 @@ func viewFields(c *frame.Codec, v *membership.View) {
 	}
 }
 
-func runFields(c *frame.Codec, r *membership.Run) {
+func incarnationFields(c *frame.Codec, r *membership.Incarnation) {
 	frame.Uint(c, &r.Start)
 	frame.Uint(c, &r.Nonce)
 	frame.Uint(c, &r.N)

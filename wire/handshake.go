@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/frame"
+	"github.com/ralock/ralock/internal/netio"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -46,7 +47,7 @@ func (v *versions) Fields(c *frame.Codec) {
 type Identity struct {
 	Cluster membership.ID // 0 until it has joined one
 	ID      membership.ID
-	Process membership.Run
+	Process membership.Incarnation
 	Addr    string
 }
 
@@ -60,7 +61,7 @@ type hello struct {
 func (h *hello) Fields(c *frame.Codec) {
 	frame.Uint(c, &h.Cluster)
 	frame.Uint(c, &h.ID)
-	runFields(c, &h.Process)
+	incarnationFields(c, &h.Process)
 	c.String(&h.Addr, membership.MaxText)
 	frame.Uint(c, &h.relayTo)
 	frame.Slice(c, &h.route, maxRelays, frame.Uint[membership.ID])
@@ -92,12 +93,12 @@ func verdictOf(err error) *verdict {
 // greeted is a connection whose ends have exchanged hellos.
 type greeted struct {
 	net.Conn
-	socket *frame.Socket // under all layers of TLS; closing it never blocks
+	socket *netio.Socket // under all layers of TLS; closing it never blocks
 	frames *frame.Reader
 	peer   hello
 }
 
-func greet(conn net.Conn, socket *frame.Socket, mine *hello) (*greeted, error) {
+func greet(conn net.Conn, socket *netio.Socket, mine *hello) (*greeted, error) {
 	g := &greeted{Conn: conn, socket: socket, frames: frame.NewReader(conn)}
 	_, err := conn.Write(append(frame.Marshal(&versions{minVersion, maxVersion}), frame.Marshal(mine)...))
 	var theirs versions

@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"crypto/tls"
 	"errors"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/frame"
-	"github.com/ralock/ralock/internal/lock"
+	"github.com/ralock/ralock/internal/netio"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -24,18 +24,18 @@ type link struct {
 	*greeted
 	route      []membership.ID // the relays between here and there
 	generation uint64
-	out        *frame.Outbox
+	out        *netio.Outbox
 	heard      atomic.Int64 // when the last frame came
 	done       chan struct{}
 }
 
-func (l *link) silentFor() time.Duration { return clock.Now().Sub(clock.Time(l.heard.Load())) }
+func (l *link) silentFor() time.Duration { return boottime.Now().Sub(clock.Time(l.heard.Load())) }
 
 func (m *Mesh) worksLocked(l *link) bool { return l != nil && l.silentFor() < m.timing.Silence() }
 
 // Accept takes an incoming connection. It returns once the other end has
 // become a link or a relay's customer, or has been turned away.
-func (m *Mesh) Accept(socket *frame.Socket) {
+func (m *Mesh) Accept(socket *netio.Socket) {
 	release := m.track(socket)
 	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout))
 	g, err := greet(tls.Server(socket, m.tls), socket, &hello{Identity: m.identity()})
@@ -99,7 +99,7 @@ func (m *Mesh) cloneLocked(l *link) error {
 // noteClone tells a clone from a restarted host, whose old link soon goes silent.
 func (m *Mesh) noteClone() {
 	m.mu.Lock()
-	now, patience := clock.Now(), max(3*m.timing.Silence(), 3*slowDial)
+	now, patience := boottime.Now(), max(3*m.timing.Silence(), 3*slowDial)
 	if now.Sub(m.clonedLast) > patience {
 		m.clonedSince = now
 	}
@@ -132,8 +132,8 @@ func (m *Mesh) adopt(l *link, decides bool, release func()) error {
 	}
 
 	_ = l.socket.SetDeadline(time.Time{})
-	l.heard.Store(int64(clock.Now()))
-	l.out = frame.NewOutbox(l.Conn, l.socket, maxBacklog)
+	l.heard.Store(int64(boottime.Now()))
+	l.out = netio.NewOutbox(l.Conn, l.socket, maxBacklog)
 	if decides {
 		l.out.QueueAhead(&verdict{generation: l.generation})
 		l.out.Post()
@@ -162,25 +162,14 @@ func (l *link) readBatch(batch []Frame) (_ []Frame, err error) {
 	return batch, err
 }
 
-// nextRequest is how soon a nearby peer that locks name after name asks again.
-const nextRequest = 75 * time.Microsecond
-
-func isLoneRequest(batch []Frame) bool {
-	return len(batch) == 1 && batch[0].Class == LockFrame && batch[0].Lock.Kind == lock.Request
-}
-
 // serve reads a link until it ends.
 func (m *Mesh) serve(p *peer, l *link) {
 	identity := &l.peer.Identity
 	m.handler.Connected(identity)
-	spareProcessor := runtime.GOMAXPROCS(0) > 1 // or looking would hold up all else
 	batch, err := l.readBatch(nil)
 	for ; err == nil; batch, err = l.readBatch(batch[:0]) {
-		l.heard.Store(int64(clock.Now()))
+		l.heard.Store(int64(boottime.Now()))
 		m.handler.Receive(identity, batch)
-		if spareProcessor && isLoneRequest(batch) {
-			l.socket.Expect(nextRequest)
-		}
 		clear(batch)
 	}
 	l.socket.Close()

@@ -10,7 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/ralock/ralock/internal/clock"
-	"github.com/ralock/ralock/internal/frame"
+	"github.com/ralock/ralock/internal/netio"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -79,7 +79,7 @@ func NewMesh(self Identity, keys Keyring, handler Handler, log zerolog.Logger) (
 
 // Queue adds a frame to a peer's outbox, and returns that for the caller to post
 // or flush. Without a link the frame is dropped, and the outbox is nil.
-func (m *Mesh) Queue(to membership.ID, f *Frame) *frame.Outbox {
+func (m *Mesh) Queue(to membership.ID, f *Frame) *netio.Outbox {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p := m.peers[to]

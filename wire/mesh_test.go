@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/ralock/ralock/internal/frame"
+	"github.com/ralock/ralock/internal/netio"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -48,7 +49,7 @@ func newEnd(t *testing.T, self Identity, keys string) *end {
 	t.Cleanup(func() { listener.Close(); e.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go e.Accept(frame.NewSocket(conn))
+			go e.Accept(netio.NewSocket(conn))
 		}
 	}()
 	return e
@@ -92,8 +93,8 @@ func TestWhoIsTurnedAway(t *testing.T) {
 		{Identity{ID: 5}, other + "\n" + key, ErrWrongKey},
 		{Identity{ID: 6, Cluster: 2}, key, ErrOtherCluster},
 		{Identity{ID: 1}, key, ErrSelf},
-		{Identity{ID: 1, Process: membership.Run{Start: 2}}, key, ErrClone},
-		{Identity{ID: 2, Process: membership.Run{Start: 2}}, key, ErrClone},
+		{Identity{ID: 1, Process: membership.Incarnation{Start: 2}}, key, ErrClone},
+		{Identity{ID: 2, Process: membership.Incarnation{Start: 2}}, key, ErrClone},
 	} {
 		if err := newEnd(t, test.self, test.keys).Introduce(server.identity().Addr); !errors.Is(err, test.want) {
 			t.Errorf("%+v: got %v, want %v", test.self, err, test.want)

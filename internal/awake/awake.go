@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/clock/boottime"
 )
 
 // Keeper polls on behalf of every goroutine of a process. A nil Keeper does nothing.
@@ -70,9 +71,9 @@ func (k *Keeper) Run(ctx context.Context) {
 func (k *Keeper) giveWay() bool {
 	runtime.Gosched() // to the readers of the sockets, and those whom they wake
 	runtime.Gosched() // to the outboxes, which gave way once themselves
-	left := clock.Now()
+	left := boottime.Now()
 	yield()
-	now := clock.Now()
+	now := boottime.Now()
 
 	k.mu.Lock()
 	defer k.mu.Unlock()

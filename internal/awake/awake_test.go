@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/clock/boottime"
 )
 
 // work counts n pieces, one at a time and a gap apart, and returns when the last began.
@@ -113,7 +114,7 @@ func TestAKeeperStartsAndStopsWithTheWork(t *testing.T) {
 		t.Fatalf("polling never became %v", polling)
 	}
 	for range 3 {
-		until(true, func() { k.Count(clock.Now(), 1) })
+		until(true, func() { k.Count(boottime.Now(), 1) })
 		until(false, func() { time.Sleep(time.Millisecond) })
 	}
 }

@@ -47,13 +47,8 @@ func serveAgent(c *cli.Context) error {
 	logger, flush := newLogger(c.App.ErrWriter, s.LogLevel, s.LogFormat)
 	defer flush()
 
-	settings := node.Config{
-		DataDir: s.DataDir, Name: s.Name, KeyFile: s.KeyFile,
-		Bind: s.Bind, Advertise: s.Advertise, Join: s.Join,
-		Socket: s.Socket, SocketGroup: s.SocketGroup,
-		DrainTimeout: s.DrainTimeout, BusyPoll: s.BusyPoll, Logger: logger,
-	}
-	n, err := startNode(settings, s.HTTP)
+	s.Logger = logger
+	n, err := startNode(s.Config, s.HTTP)
 	if err != nil {
 		return err
 	}

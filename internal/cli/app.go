@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/hint"
 )
 
 // Exit statuses that all commands share, from sysexits.h.
@@ -61,7 +62,7 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		exit.code = exitUsage
 	}
 	if exit.err != nil {
-		fmt.Fprintln(stderr, "ralock:", err)
+		fmt.Fprintln(stderr, "ralock:", hint.Text(err))
 	}
 	return exit.code
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ralock/ralock/client"
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 func benchCommand() *cli.Command {
@@ -35,11 +35,11 @@ func benchCommand() *cli.Command {
 				Name: "socket", EnvVars: []string{"RALOCK_SOCKET"}, TakesFile: true,
 				Usage: "`PATH` of an agent's socket; repeat it for several agents", DefaultText: "your own agent's, or the system's",
 			},
-			&cli.StringSliceFlag{Name: "workload", Usage: "run only `NAME`: " + strings.Join(workload.Names(), ", "), DefaultText: "all"},
+			&cli.StringSliceFlag{Name: "workload", Usage: "run only `NAME`: " + strings.Join(bench.Names(), ", "), DefaultText: "all"},
 			&cli.DurationFlag{Name: "duration", Value: 2 * time.Second, Usage: "`TIME` to run each workload for"},
 			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
 		},
-		Action: bench,
+		Action: measureCluster,
 	}
 }
 
@@ -47,12 +47,12 @@ func benchCommand() *cli.Command {
 type benchRow struct {
 	Name    string `json:"workload"`
 	Clients int    `json:"clients"`
-	workload.Result
+	bench.Result
 
-	load workload.Workload
+	load bench.Workload
 }
 
-func bench(c *cli.Context) error {
+func measureCluster(c *cli.Context) error {
 	rows, err := benchRows(c)
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func bench(c *cli.Context) error {
 	}
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	connections, hangUp, err := workload.Dial(ctx, sockets, workload.MaxClients)
+	connections, hangUp, err := bench.Dial(ctx, sockets, bench.MaxClients)
 	defer hangUp()
 	if err != nil {
 		return err
@@ -73,14 +73,14 @@ func bench(c *cli.Context) error {
 		return err
 	}
 
-	clients := workload.Ralock(connections, len(connections), client.Request{})
+	clients := bench.Ralock(connections, len(connections), client.Request{})
 	prefix := "ralock-bench/" + rand.Text()[:8] + "/"
 	var overlaps uint64
 	for i := range rows {
 		row := &rows[i]
 		plan := row.load.Plan(prefix, c.Duration("duration"))
 		erase := benchProgress(c.App.ErrWriter, fmt.Sprintf("[%d/%d] %s", i+1, len(rows), row.Name), plan)
-		row.Result, err = workload.Measure(ctx, plan, clients)
+		row.Result, err = bench.Measure(ctx, plan, clients)
 		erase()
 		if ctx.Err() != nil {
 			return errors.New("interrupted")
@@ -109,15 +109,15 @@ func benchRows(c *cli.Context) (rows []benchRow, err error) {
 	if d := c.Duration("duration"); d < time.Millisecond || d > time.Hour {
 		return nil, usageErrorf("--duration must be from 1ms to 1h, not %v", d)
 	}
-	if n := len(c.StringSlice("socket")); n > workload.MaxClients {
-		return nil, usageErrorf("bench has %d clients, too few for %d sockets", workload.MaxClients, n)
+	if n := len(c.StringSlice("socket")); n > bench.MaxClients {
+		return nil, usageErrorf("bench has %d clients, too few for %d sockets", bench.MaxClients, n)
 	}
 	names := c.StringSlice("workload")
 	if len(names) == 0 {
-		names = workload.Names()
+		names = bench.Names()
 	}
 	for _, name := range names {
-		w, err := workload.Find(name)
+		w, err := bench.Find(name)
 		if err != nil {
 			return nil, usageErrorf("%w", err)
 		}
@@ -148,7 +148,7 @@ func benchCluster(ctx context.Context, connections []*client.Client) (first clie
 }
 
 // benchProgress shows how far plan has got, if w is a terminal, until erase is called.
-func benchProgress(w io.Writer, label string, plan workload.Plan) (erase func()) {
+func benchProgress(w io.Writer, label string, plan bench.Plan) (erase func()) {
 	if f, ok := w.(*os.File); !ok || !isatty.IsTerminal(f.Fd()) {
 		return func() {}
 	}
@@ -173,7 +173,7 @@ func benchProgress(w io.Writer, label string, plan workload.Plan) (erase func())
 func benchTable(w io.Writer, status client.Status, sockets int, rows []benchRow) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "%d of %d members active, algorithm %s\n\n", status.Active, status.Members, status.Algorithm)
-	fmt.Fprintf(table, "Workload\t%s\n", strings.Join(workload.Columns, "\t"))
+	fmt.Fprintf(table, "Workload\t%s\n", strings.Join(bench.Columns, "\t"))
 	for _, row := range rows {
 		fmt.Fprintf(table, "%s\t%s\n", row.Name, strings.Join(row.load.Cells(row.Result), "\t"))
 	}

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ralock/ralock/internal/bench"
 	"github.com/ralock/ralock/internal/testcluster"
-	"github.com/ralock/ralock/internal/workload"
 )
 
 func runBench(args ...string) (status int, stdout, stderr string) {
@@ -20,7 +20,7 @@ func TestBench(t *testing.T) {
 	c := testcluster.Start(t, 3, testcluster.Options{})
 	status, stdout, stderr := runBench("--json", "--socket", c.Sockets[0], "--socket", c.Sockets[1], "--socket", c.Sockets[2])
 	var rows []benchRow
-	if err := json.Unmarshal([]byte(stdout), &rows); err != nil || status != 0 || stderr != "" || len(rows) != len(workload.Standard) {
+	if err := json.Unmarshal([]byte(stdout), &rows); err != nil || status != 0 || stderr != "" || len(rows) != len(bench.Standard) {
 		t.Fatalf("status %d, %v\n%s%s", status, err, stdout, stderr)
 	}
 	for _, row := range rows {

@@ -1,4 +1,4 @@
-// Package clock reads the clock that leases are measured on.
+// Package clock is the time that leases are measured in. Package boottime reads it.
 package clock
 
 import "time"
@@ -12,6 +12,3 @@ const Never Time = 1<<63 - 1
 
 func (t Time) Add(d time.Duration) Time { return t + Time(d) }
 func (t Time) Sub(u Time) time.Duration { return time.Duration(t - u) }
-
-// Until returns the time left before t.
-func Until(t Time) time.Duration { return t.Sub(Now()) }

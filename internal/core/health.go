@@ -52,7 +52,7 @@ func (s *Site) Problem(now clock.Time) (problem string, waitingFor []string) {
 		return "this node is waiting to be admitted", silent
 	case v.Recovered:
 		return "the cluster was recovered, and is waiting for all earlier leases to end", silent
-	case v.Members[s.self()].Active && !s.Members.Participates():
+	case v.Active().Has(s.self()) && !s.Members.Participates():
 		return "this node restarted, and is waiting for its last process's lease to end", silent
 	case !s.open:
 		return "this node is waiting for a lease", silent

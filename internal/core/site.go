@@ -56,7 +56,7 @@ type Site struct {
 	now        Now
 	maxCounter uint32
 	view       *membership.View
-	run        membership.Run
+	run        membership.Incarnation
 	promised   clock.Time // no client has been given a lease past this
 	open       bool       // clients may enter
 	wish       membership.Wish
@@ -76,7 +76,7 @@ type Site struct {
 
 // New returns a site. Only tests set maxCounter below lock.MaxCounter.
 func New(members *membership.Machine, maxCounter uint32, now Now) *Site {
-	s := &Site{Members: members, maxCounter: maxCounter, run: members.Run()}
+	s := &Site{Members: members, maxCounter: maxCounter, run: members.Incarnation()}
 	s.restartAlgorithm()
 	s.Tick(now)
 	return s
@@ -131,7 +131,7 @@ func (s *Site) peer(id membership.ID) (lock.Peer, bool) {
 		return 0, false
 	}
 	p, ok := s.view.Find(id)
-	return p, ok && s.view.Members[p].Active && id != s.Members.ID()
+	return p, ok && s.view.Active().Has(p) && id != s.Members.ID()
 }
 
 // begin starts each event that can lead to a grant with a look at the lease. A
@@ -152,19 +152,19 @@ func (s *Site) finish() {
 		s.Members.SetWish(s.wish, s.now.Lease)
 	}
 	s.promised = max(s.promised, s.Members.LeaseEnd())
-	if s.view != s.Members.View() || s.run != s.Members.Run() {
+	if s.view != s.Members.View() || s.run != s.Members.Incarnation() {
 		s.follow()
 	}
 }
 
 // follow brings locks in line with the view, the run and the lease.
 func (s *Site) follow() {
-	ended := s.run != s.Members.Run()
+	ended := s.run != s.Members.Incarnation()
 	if s.open && (ended || !s.mayGrant()) {
 		s.allow(false)
 	}
 	if ended {
-		s.run = s.Members.Run()
+		s.run = s.Members.Incarnation()
 		for _, c := range slices.Collect(s.claims.All()) {
 			s.revoke(c, "this node's lease ended")
 			s.restartSemaphore(c)

@@ -33,6 +33,15 @@ type Codec struct {
 // Reading reports whether fields are being filled in.
 func (c *Codec) Reading() bool { return c.enc == nil }
 
+// More reports whether a frame goes on with fields that an older sender does not
+// know. A writer passes whether it has any to send.
+func (c *Codec) More(wanted bool) bool {
+	if c.Reading() {
+		return c.err == nil && c.src.Len() > 0
+	}
+	return wanted
+}
+
 // Failf rejects the frame being read.
 func (c *Codec) Failf(format string, args ...any) {
 	if c.err == nil {

@@ -31,6 +31,16 @@ func (buf *Buffer) Append(b Body) {
 	binary.BigEndian.PutUint32(buf.bytes[start:], uint32(len(buf.bytes)-start-headerSize))
 }
 
+// Len returns how many bytes have been collected.
+func (buf *Buffer) Len() int { return len(buf.bytes) }
+
+// Swap returns the collected frames, and goes on in the memory of spare.
+func (buf *Buffer) Swap(spare []byte) []byte {
+	frames := buf.bytes
+	buf.bytes = spare[:0]
+	return frames
+}
+
 // Marshal returns b as a whole frame.
 func Marshal(b Body) []byte {
 	var buf Buffer
@@ -63,10 +73,10 @@ type Reader struct {
 func NewReader(src io.Reader) *Reader { return &Reader{src: src, buf: make([]byte, 512)} }
 
 // More reports whether Read has a frame at hand, and so will not block.
-func (r *Reader) More() bool { return len(r.unread) >= frameSize(r.unread) }
+func (r *Reader) More() bool { return len(r.unread) >= Size(r.unread) }
 
-// frameSize returns the size of the first frame in p, as far as it is known.
-func frameSize(p []byte) int {
+// Size returns the size of the first frame in p, as far as it is known.
+func Size(p []byte) int {
 	if len(p) < headerSize {
 		return headerSize
 	}
@@ -77,7 +87,7 @@ func frameSize(p []byte) int {
 func (r *Reader) Read(b Body) error {
 	const batchSize = 32 << 10
 	for {
-		needed := frameSize(r.unread)
+		needed := Size(r.unread)
 		if needed > headerSize+MaxSize {
 			return fmt.Errorf("%w: %d bytes is over the limit of %d", ErrMalformed, needed-headerSize, MaxSize)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/socket"
 )
 
 // signalError is a wait that a signal ended.
@@ -50,7 +51,7 @@ func (g *guardian) dialAndLock(ctx context.Context) (err error) {
 		dial, cancelDial = context.WithTimeout(ctx, max(g.job.Wait, leastDial))
 		defer cancelDial()
 	}
-	if g.socket, err = ipc.FindSocket(g.job.Socket); err != nil {
+	if g.socket, err = socket.Find(g.job.Socket); err != nil {
 		return err
 	}
 	if g.client, err = client.Dial(dial, g.socket); err != nil {

@@ -15,10 +15,10 @@ type Peer uint8
 // Set is a set of peers. The zero Set is empty, and sets compare with ==.
 type Set [MaxPeers / 64]uint64
 
-func (s *Set) Add(p Peer)      { s[p/64] |= 1 << (p % 64) }
-func (s *Set) Remove(p Peer)   { s[p/64] &^= 1 << (p % 64) }
-func (s *Set) Has(p Peer) bool { return s[p/64]&(1<<(p%64)) != 0 }
-func (s Set) Empty() bool      { return s[0]|s[1]|s[2]|s[3] == 0 }
+func (s *Set) Add(p Peer)     { s[p/64] |= 1 << (p % 64) }
+func (s *Set) Remove(p Peer)  { s[p/64] &^= 1 << (p % 64) }
+func (s Set) Has(p Peer) bool { return s[p/64]&(1<<(p%64)) != 0 }
+func (s Set) Empty() bool     { return s[0]|s[1]|s[2]|s[3] == 0 }
 
 // Minus returns the peers of s that are not in t.
 func (s Set) Minus(t Set) Set {

@@ -30,7 +30,7 @@ type judge struct {
 // lease is a run's right to have holders, until a true time.
 type lease struct {
 	id  membership.ID
-	run membership.Run
+	run membership.Incarnation
 	end time.Duration
 }
 
@@ -59,7 +59,7 @@ func (j *judge) stepped(h *host) {
 	if err := m.Err(); err != nil {
 		w.failf("%v stopped: %v", h, err)
 	}
-	mine := lease{id: m.ID(), run: m.Run()}
+	mine := lease{id: m.ID(), run: m.Incarnation()}
 	if end := m.LeaseEnd(); end != 0 {
 		mine.end = h.when(end)
 	}
@@ -103,7 +103,7 @@ func (j *judge) checkLease(l lease) {
 	if l.end <= j.world.now || v.Recovered {
 		return
 	}
-	if p, ok := v.Find(l.id); !ok || !v.Members[p].Active || v.Members[p].Run != l.run {
+	if p, ok := v.Find(l.id); !ok || !v.Active().Has(p) || v.Members[p].Incarnation != l.run {
 		j.world.failf("member %d has a lease until %v, but its run is not active in epoch %d", l.id, l.end, v.Epoch)
 	}
 }

@@ -339,7 +339,7 @@ func TestAWithdrawalEndsInAView(t *testing.T) {
 		s.sever(A, B)
 		s.runFor(failover)
 		prepare := &membership.Message{Kind: membership.Prepare, Epoch: s.judge.newest.Epoch, Ballot: membership.Ballot{Round: 1, Proposer: 3}}
-		prepare.Runs.Add(A)
+		prepare.Incarnations.Add(A)
 		s.hosts[B].update(func(m *membership.Machine, now clock.Time) { m.Receive(3, prepare, now) })
 		s.runFor(moment)
 		s.must(s.hosts[B].disk.Vote.Withdrawn.Has(A), "B has withdrawn")

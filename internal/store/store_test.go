@@ -17,10 +17,10 @@ import (
 
 // sample is what testdata/v1 holds. That file must never change.
 func sample() membership.State {
-	run := membership.Run{Start: 3, Nonce: 77, N: 2}
+	run := membership.Incarnation{Start: 3, Nonce: 77, N: 2}
 	view := membership.View{
 		Cluster: 1<<64 - 1, Epoch: 9, Algorithm: "ra", Lease: 5 * time.Second, Former: time.Minute, Recovered: true,
-		Members: []membership.Member{{ID: 1, Name: "a<é", Addr: "192.0.2.1:7946", Active: true, Run: run}, {ID: 2, Name: "b"}},
+		Members: []membership.Member{{ID: 1, Name: "a<é", Addr: "192.0.2.1:7946", Active: true, Incarnation: run}, {ID: 2, Name: "b"}},
 	}
 	next := view
 	next.Epoch++

@@ -5,7 +5,7 @@ import (
 	"os/exec"
 
 	"github.com/ralock/ralock/client"
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 var viaAgent = &system{key: "client", title: "ralock, Go client", ours: true, tolerant: true, inTurn: true, start: startAgents, connect: dialAgent}
@@ -21,10 +21,10 @@ func startAgents(l *lab) (*deployment, error) {
 	return d, err
 }
 
-func dialAgent(ctx context.Context, s site, n int) ([]workload.Client, error) {
-	connections, _, err := workload.Dial(ctx, []string{s.nearest()}, n) // open until the worker ends
+func dialAgent(ctx context.Context, s site, n int) ([]bench.Client, error) {
+	connections, _, err := bench.Dial(ctx, []string{s.nearest()}, n) // open until the worker ends
 	if err != nil {
 		return nil, err
 	}
-	return workload.Ralock(connections, n, client.Request{}), nil
+	return bench.Ralock(connections, n, client.Request{}), nil
 }

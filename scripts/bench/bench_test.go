@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 func TestFillReplacesOnlyItsRegions(t *testing.T) {
@@ -26,7 +26,7 @@ func TestFillReplacesOnlyItsRegions(t *testing.T) {
 }
 
 func TestTargetsUseTheBestPeerThatQualifies(t *testing.T) {
-	s := scores{results: map[string]map[*system]workload.Result{
+	s := scores{results: map[string]map[*system]bench.Result{
 		"contended": {
 			viaAgent:  {Rate: 2900, P99: 2 * time.Millisecond, Skew: 0.11},
 			zooKeeper: {Rate: 500, P99: 4 * time.Millisecond},
@@ -78,7 +78,7 @@ func TestProxyDelaysBothWays(t *testing.T) {
 		}
 		defer conn.Close()
 		began, echo := time.Now(), make([]byte, 4)
-		_ = conn.SetDeadline(began.Add(workload.Patience))
+		_ = conn.SetDeadline(began.Add(bench.Patience))
 		_, _ = conn.Write([]byte("ping"))
 		if _, err := conn.Read(echo); err != nil || string(echo) != "ping" || time.Since(began) < 2*oneWay {
 			t.Errorf("UDP: %q after %v, %v", echo, time.Since(began), err)
@@ -106,7 +106,7 @@ func TestEmbeddedNodesHandOffAcrossProcesses(t *testing.T) {
 			return err
 		}
 		for range 100 {
-			if r, _, err := c.run(workload.Handoff.Plan(prefix, 100*time.Millisecond)); err != nil || r.Gap > 0 {
+			if r, _, err := c.run(bench.Handoff.Plan(prefix, 100*time.Millisecond)); err != nil || r.Gap > 0 {
 				return err
 			}
 		}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 // The chart has a panel for each workload, two abreast, and a dot for each
@@ -36,12 +36,12 @@ func (s scores) chart() []byte {
 `, 2*(panelWidth+margin), height, &body, margin, height-margin*3/4)
 }
 
-func panel(w workload.Workload, results map[*system]workload.Result) string {
-	unit, show := "locks a second; more is better", workload.Count[float64]
-	value := func(r workload.Result) float64 { return max(r.Rate, 1) }
-	if w == workload.Handoff {
-		unit, show = "gap between holders; less is better", func(ns float64) string { return workload.Time(time.Duration(ns)) }
-		value = func(r workload.Result) float64 { return max(float64(r.Gap), 1) }
+func panel(w bench.Workload, results map[*system]bench.Result) string {
+	unit, show := "locks a second; more is better", bench.Count[float64]
+	value := func(r bench.Result) float64 { return max(r.Rate, 1) }
+	if w == bench.Handoff {
+		unit, show = "gap between holders; less is better", func(ns float64) string { return bench.Time(time.Duration(ns)) }
+		value = func(r bench.Result) float64 { return max(float64(r.Gap), 1) }
 	}
 	low, high := math.Inf(1), math.Inf(-1)
 	for _, r := range results {

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/client"
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 // maxAgents lets every agent have a client.
-const maxAgents = workload.MaxClients
+const maxAgents = bench.MaxClients
 
 // cluster is real ralock agents, with their default settings.
 type cluster struct {
@@ -106,7 +106,7 @@ func (c *cluster) boot(a *agent) (err error) {
 }
 
 func ask[T any](ctx context.Context, a *agent, question func(*client.Client, context.Context) (T, error)) (answer T, err error) {
-	ctx, cancel := context.WithTimeout(ctx, workload.Patience)
+	ctx, cancel := context.WithTimeout(ctx, bench.Patience)
 	defer cancel()
 	c, err := client.Dial(ctx, a.socket)
 	if err != nil {
@@ -164,29 +164,29 @@ func (c *cluster) sockets() ([]string, error) {
 }
 
 // measure runs w from this process, with clients dealt out over the agents.
-func (c *cluster) measure(w workload.Workload, kind client.Request, duration time.Duration, rounds int) (none workload.Result, err error) {
+func (c *cluster) measure(w bench.Workload, kind client.Request, duration time.Duration, rounds int) (none bench.Result, err error) {
 	sockets, err := c.sockets()
 	if err != nil {
 		return none, err
 	}
-	connections, hangUp, err := workload.Dial(c.ctx, sockets, w.Clients)
+	connections, hangUp, err := bench.Dial(c.ctx, sockets, w.Clients)
 	defer hangUp()
 	if err != nil {
 		return none, err
 	}
-	results := make([]workload.Result, rounds)
+	results := make([]bench.Result, rounds)
 	for i := range results {
-		results[i], err = workload.Measure(c.ctx, w.Plan(prefix, duration), workload.Ralock(connections, w.Clients, kind))
+		results[i], err = bench.Measure(c.ctx, w.Plan(prefix, duration), bench.Ralock(connections, w.Clients, kind))
 		if err != nil {
 			return none, fmt.Errorf("%s on %d agents: %w", w.Name, len(c.agents), err)
 		}
 	}
-	r := workload.Combine(results)
+	r := bench.Combine(results)
 	return r, checkExclusion(c.algorithm, w, r)
 }
 
 // checkExclusion makes an overlap in ralock the end of the benchmark.
-func checkExclusion(who string, w workload.Workload, r workload.Result) error {
+func checkExclusion(who string, w bench.Workload, r bench.Result) error {
 	if r.Overlaps > 0 {
 		return fmt.Errorf("EXCLUSION FAILED: %s let %d clients into a full lock in %s", who, r.Overlaps, w.Name)
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 // Two comparisons that are not workloads.
@@ -19,12 +19,12 @@ const (
 	crashTest   = "crash" // kill a server that does not lead
 )
 
-func comparisons() []string { return append(workload.Names(), commandTest, crashTest) }
+func comparisons() []string { return append(bench.Names(), commandTest, crashTest) }
 
 // scores are the figures of a comparison. What was not run has no entry.
 type scores struct {
-	results     map[string]map[*system]workload.Result // by workload
-	allocations map[*system]float64                    // a lock, in repeat
+	results     map[string]map[*system]bench.Result // by workload
+	allocations map[*system]float64                 // a lock, in repeat
 	commands    map[*system]time.Duration
 	stalls      map[*system]time.Duration
 }
@@ -40,7 +40,7 @@ func compare(l *lab, r *report) error {
 		return err
 	}
 	s := scores{
-		results:     map[string]map[*system]workload.Result{},
+		results:     map[string]map[*system]bench.Result{},
 		allocations: map[*system]float64{},
 		commands:    map[*system]time.Duration{},
 		stalls:      map[*system]time.Duration{},
@@ -80,7 +80,7 @@ func hireAll(l *lab) (crews []*crew, lineUp string, err error) {
 		} else if err != nil {
 			return nil, "", fmt.Errorf("starting %s: %w", s.title, err)
 		}
-		for _, w := range []workload.Workload{workload.Spread, workload.Crowded} {
+		for _, w := range []bench.Workload{bench.Spread, bench.Crowded} {
 			if _, _, err := c.run(w.Plan(prefix, l.duration*time.Duration(1+2*s.warmUp)/4)); err != nil {
 				return nil, "", err
 			}
@@ -105,14 +105,14 @@ func (s scores) runWorkloads(l *lab, crews []*crew) error {
 		workload string
 		system   *system
 	}
-	rounds := map[cell][]workload.Result{}
+	rounds := map[cell][]bench.Result{}
 	for round := range l.rounds {
-		for _, w := range workload.Standard {
+		for _, w := range bench.Standard {
 			if !slices.Contains(l.workloads, w.Name) {
 				continue
 			}
 			log.Printf("round %d of %d: %s", round+1, l.rounds, w.Name)
-			s.results[w.Name] = map[*system]workload.Result{}
+			s.results[w.Name] = map[*system]bench.Result{}
 			for _, c := range crews {
 				result, allocations, err := c.run(w.Plan(prefix, l.duration))
 				if err != nil {
@@ -120,8 +120,8 @@ func (s scores) runWorkloads(l *lab, crews []*crew) error {
 				}
 				at := cell{w.Name, c.system}
 				rounds[at] = append(rounds[at], result)
-				s.results[w.Name][c.system] = workload.Combine(rounds[at])
-				if w == workload.Repeat {
+				s.results[w.Name][c.system] = bench.Combine(rounds[at])
+				if w == bench.Repeat {
 					s.allocations[c.system] = float64(allocations) / float64(result.Entries)
 				}
 			}
@@ -144,7 +144,7 @@ func (s scores) runCommands(l *lab, crews []*crew) error {
 				return err
 			}
 			times[c.system] = append(times[c.system], took)
-			s.commands[c.system] = workload.Median(times[c.system])
+			s.commands[c.system] = bench.Median(times[c.system])
 		}
 	}
 	return nil
@@ -157,7 +157,7 @@ func (s scores) runCrashes(crews []*crew) error {
 			continue
 		}
 		c.servers[hosts-1].stop(os.Kill)
-		result, _, err := c.run(workload.Plan{Workload: workload.Fresh, Prefix: prefix, Start: time.Now(), Duration: time.Second / 2})
+		result, _, err := c.run(bench.Plan{Workload: bench.Fresh, Prefix: prefix, Start: time.Now(), Duration: time.Second / 2})
 		if err != nil {
 			return err
 		}

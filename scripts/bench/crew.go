@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 // prefix starts every lock name. It suits ZooKeeper, to which a slash means something.
@@ -20,7 +20,7 @@ type crew struct {
 	*system
 	*deployment
 	profiles string
-	board    *workload.Board
+	board    *bench.Board
 	workers  []*worker
 }
 
@@ -48,7 +48,7 @@ func hire(l *lab, s *system) (c *crew, err error) {
 		c.workers = append(c.workers, w)
 	}
 	return c, inParallel(hosts, func(i int) error {
-		_, err := c.workers[i].receive(time.Now().Add(workload.Patience))
+		_, err := c.workers[i].receive(time.Now().Add(bench.Patience))
 		return err
 	})
 }
@@ -76,7 +76,7 @@ func (w *worker) receive(deadline time.Time) (r reply, err error) {
 }
 
 // run plays one plan. It also returns the allocations of the first worker.
-func (c *crew) run(plan workload.Plan) (r workload.Result, allocations uint64, err error) {
+func (c *crew) run(plan bench.Plan) (r bench.Result, allocations uint64, err error) {
 	var replies [hosts]reply
 	err = inParallel(hosts, func(i int) (err error) {
 		o := order{Plan: plan}
@@ -84,14 +84,14 @@ func (c *crew) run(plan workload.Plan) (r workload.Result, allocations uint64, e
 			o.Profile = filepath.Join(c.profiles, fmt.Sprintf("%s-%s-%d.prof", c.key, plan.Name, i))
 		}
 		_ = c.workers[i].orders.Encode(o) // receive explains a dead worker
-		replies[i], err = c.workers[i].receive(plan.Start.Add(plan.Duration + workload.Patience))
+		replies[i], err = c.workers[i].receive(plan.Start.Add(plan.Duration + bench.Patience))
 		return err
 	})
 	if err != nil {
 		return r, 0, fmt.Errorf("%s, %s: %w", c.title, plan.Name, err)
 	}
 	r = c.board.Result(plan)
-	*c.board = workload.Board{}
+	*c.board = bench.Board{}
 	if c.ours {
 		err = checkExclusion(c.title, plan.Workload, r)
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/client"
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 // delay counts the round trips that an entry and a handoff take over slow links.
@@ -26,11 +26,11 @@ func delay(l *lab, r *report) error {
 					return err
 				}
 				trip, err1 := roundTrip(l, oneWay)
-				fresh, err2 := c.measure(workload.Fresh, client.Request{}, l.duration, l.rounds)
-				handoff, err3 := c.measure(workload.Handoff, client.Request{}, l.duration, l.rounds)
+				fresh, err2 := c.measure(bench.Fresh, client.Request{}, l.duration, l.rounds)
+				handoff, err3 := c.measure(bench.Handoff, client.Request{}, l.duration, l.rounds)
 				trips := func(d time.Duration) string { return fmt.Sprintf("%.2f", d.Seconds()/trip.Seconds()) }
-				t.add(workload.Time(oneWay), workload.Time(trip), algorithm,
-					workload.Time(fresh.P50), trips(fresh.P50), workload.Time(handoff.Gap), trips(handoff.Gap))
+				t.add(bench.Time(oneWay), bench.Time(trip), algorithm,
+					bench.Time(fresh.P50), trips(fresh.P50), bench.Time(handoff.Gap), trips(handoff.Gap))
 				return cmp.Or(err1, err2, err3)
 			})
 			if err != nil {
@@ -73,5 +73,5 @@ func roundTrip(l *lab, oneWay time.Duration) (time.Duration, error) {
 		}
 		times[i] = time.Since(began)
 	}
-	return workload.Median(times), nil
+	return bench.Median(times), nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/ralock/ralock/client"
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 	"github.com/ralock/ralock/node"
 )
 
@@ -25,7 +25,7 @@ func foundEmbedded(l *lab) (*deployment, error) {
 
 func nodeName(host int) string { return fmt.Sprint("node", host) }
 
-func embedNode(ctx context.Context, s site, clients int) ([]workload.Client, error) {
+func embedNode(ctx context.Context, s site, clients int) ([]bench.Client, error) {
 	n, err := node.Start(node.Config{
 		Name:    nodeName(s.Host),
 		DataDir: filepath.Join(s.Dir, nodeName(s.Host)),
@@ -42,7 +42,7 @@ func embedNode(ctx context.Context, s site, clients int) ([]workload.Client, err
 			return nil, err
 		}
 		if status, err := n.Status(ctx); err != nil || status.Active == hosts {
-			return workload.Ralock([]*client.Client{n.Client}, clients, client.Request{}), err
+			return bench.Ralock([]*client.Client{n.Client}, clients, client.Request{}), err
 		}
 	}
 }

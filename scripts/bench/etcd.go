@@ -13,7 +13,7 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 	"go.uber.org/zap"
 
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 var etcd = &system{key: "etcd", title: "etcd", tolerant: true, inTurn: true, start: startEtcd, connect: oneEach(dialEtcd)}
@@ -76,7 +76,7 @@ type etcdClient struct {
 	held    *concurrency.Mutex
 }
 
-func dialEtcd(_ context.Context, s site) (workload.Client, error) {
+func dialEtcd(_ context.Context, s site) (bench.Client, error) {
 	c, err := newEtcdClient(s.nearest())
 	if err != nil {
 		return nil, err

@@ -10,7 +10,7 @@ import (
 
 	psutil "github.com/shirou/gopsutil/v4/process"
 
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 // The targets for an idle agent in a small cluster.
@@ -48,8 +48,8 @@ func idle(l *lab, r *report) error {
 				target = fmt.Sprintf("under %d MiB and %.1f%%", maxIdleMemory>>20, 100*maxIdleCPU)
 				met = got.memory < maxIdleMemory && got.cpu < maxIdleCPU
 			}
-			t.add(strconv.Itoa(size), workload.Time(watch), mebibytes(got.memory), fmt.Sprintf("%.2f%%", 100*got.cpu),
-				workload.Count(got.heartbeats), workload.Count(got.views), target, verdict(met))
+			t.add(strconv.Itoa(size), bench.Time(watch), mebibytes(got.memory), fmt.Sprintf("%.2f%%", 100*got.cpu),
+				bench.Count(got.heartbeats), bench.Count(got.views), target, verdict(met))
 			return err
 		})
 		if err != nil {

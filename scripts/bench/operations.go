@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/client"
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 // timings collects several times for each operation, in order of first appearance.
@@ -39,7 +39,7 @@ func operations(l *lab, r *report) error {
 	}
 	t := table{{"Operation", "Median"}}
 	for _, operation := range times.order {
-		t.add(operation, workload.Time(workload.Median(times.times[operation])))
+		t.add(operation, bench.Time(bench.Median(times.times[operation])))
 	}
 	t.add("Memory of an agent with a third of those locks", mebibytes(memory))
 	r.add("operations", t.String())
@@ -86,7 +86,7 @@ func holdMany(c *cluster, times *timings) (memory uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	connections, hangUp, err := workload.Dial(c.ctx, sockets, hosts)
+	connections, hangUp, err := bench.Dial(c.ctx, sockets, hosts)
 	defer hangUp()
 	if err != nil {
 		return 0, err
@@ -102,7 +102,7 @@ func holdMany(c *cluster, times *timings) (memory uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	times.add("Take "+workload.Count(many)+" locks, and keep them", time.Since(began))
+	times.add("Take "+bench.Count(many)+" locks, and keep them", time.Since(began))
 	if _, memory, err = c.agents[0].usage(); err != nil {
 		return 0, err
 	}

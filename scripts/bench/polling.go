@@ -6,26 +6,26 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/client"
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 // polling shows what the agents' polling gains and costs, on both sides of the
 // rate at which it starts.
 func polling(l *lab, r *report) error {
-	clusters := []*cluster{{lab: l, algorithm: "ra"}, {lab: l, algorithm: "ra", flags: []string{"--busy-poll=false"}}}
+	clusters := []*cluster{{lab: l, algorithm: "ra", flags: []string{"--busy-poll"}}, {lab: l, algorithm: "ra"}}
 	for _, c := range clusters {
 		if err := c.grow(hosts); err != nil {
 			return err
 		}
 	}
-	held := func(w workload.Workload, hold time.Duration) workload.Workload {
+	held := func(w bench.Workload, hold time.Duration) bench.Workload {
 		w.Hold = hold
 		return w
 	}
 	t := table{{"Workload", "Locks/s", "Without polling", "Gap p50", "Without", "Busiest agent, of one core", "Without"}}
-	for _, w := range []workload.Workload{
-		workload.Repeat, workload.Fresh, workload.Contended, workload.Handoff, held(workload.Handoff, time.Millisecond),
-		held(workload.Repeat, 500*time.Microsecond), held(workload.Repeat, 2*time.Millisecond),
+	for _, w := range []bench.Workload{
+		bench.Repeat, bench.Fresh, bench.Contended, bench.Handoff, held(bench.Handoff, time.Millisecond),
+		held(bench.Repeat, 500*time.Microsecond), held(bench.Repeat, 2*time.Millisecond),
 	} {
 		var rates, gaps, loads []string
 		for _, c := range clusters {
@@ -35,9 +35,9 @@ func polling(l *lab, r *report) error {
 			}
 			gap := "-"
 			if w.Contends() {
-				gap = workload.Time(result.Gap)
+				gap = bench.Time(result.Gap)
 			}
-			rates, gaps, loads = append(rates, workload.Count(result.Rate)), append(gaps, gap), append(loads, fmt.Sprintf("%.0f%%", 100*load))
+			rates, gaps, loads = append(rates, bench.Count(result.Rate)), append(gaps, gap), append(loads, fmt.Sprintf("%.0f%%", 100*load))
 		}
 		t.add(slices.Concat([]string{w.About()}, rates, gaps, loads)...)
 	}
@@ -46,7 +46,7 @@ func polling(l *lab, r *report) error {
 }
 
 // measureLoad runs w, and adds the share of a core that the busiest agent used.
-func (c *cluster) measureLoad(w workload.Workload) (result workload.Result, load float64, err error) {
+func (c *cluster) measureLoad(w bench.Workload) (result bench.Result, load float64, err error) {
 	before, err := c.spent()
 	if err != nil {
 		return result, 0, err

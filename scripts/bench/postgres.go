@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 var postgres = &system{key: "postgres", title: "One PostgreSQL", inTurn: true, start: startPostgres, connect: oneEach(dialPostgres)}
@@ -71,7 +71,7 @@ type postgresClient struct {
 
 var postgresKeys = crc64.MakeTable(crc64.ECMA)
 
-func dialPostgres(ctx context.Context, s site) (workload.Client, error) {
+func dialPostgres(ctx context.Context, s site) (bench.Client, error) {
 	conn, err := connectPostgres(ctx, s.nearest())
 	return &postgresClient{conn: conn}, err
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 var (
@@ -68,7 +68,7 @@ type redlockClient struct {
 	held  *redsync.Mutex
 }
 
-func dialRedlock(_ context.Context, s site) (workload.Client, error) {
+func dialRedlock(_ context.Context, s site) (bench.Client, error) {
 	var servers []pools.Pool
 	for _, address := range s.Addresses {
 		servers = append(servers, goredis.NewPool(newRedisClient(address)))
@@ -94,7 +94,7 @@ type redisClient struct {
 
 var redisRelease = redis.NewScript(`if redis.call("GET", KEYS[1]) == ARGV[1] then return redis.call("DEL", KEYS[1]) end return 0`)
 
-func dialRedis(_ context.Context, s site) (workload.Client, error) {
+func dialRedis(_ context.Context, s site) (bench.Client, error) {
 	return &redisClient{server: newRedisClient(s.nearest()), owner: cryptorand.Text()}, nil
 }
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/ralock/ralock/client"
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 // scalePoint is one algorithm at one size.
@@ -49,7 +49,7 @@ func measureAt(c *cluster, size int) (p scalePoint, err error) {
 	if err := c.grow(size); err != nil {
 		return p, err
 	}
-	contended, handoff := workload.Contended, workload.Handoff
+	contended, handoff := bench.Contended, bench.Handoff
 	contended.Clients, handoff.Clients = size, size
 
 	first, err := c.census()
@@ -58,7 +58,7 @@ func measureAt(c *cluster, size int) (p scalePoint, err error) {
 	}
 	p.row = []string{strconv.Itoa(size), c.algorithm}
 	before := first
-	for _, w := range []workload.Workload{workload.Fresh, contended, handoff} {
+	for _, w := range []bench.Workload{bench.Fresh, contended, handoff} {
 		result, err := c.measure(w, client.Request{}, c.duration/2, c.rounds)
 		if err != nil {
 			return p, err
@@ -70,14 +70,14 @@ func measureAt(c *cluster, size int) (p scalePoint, err error) {
 		cost := fmt.Sprintf("%.1f", float64(after.messages-before.messages)/float64(result.Entries))
 		switch before = after; w {
 		case handoff:
-			p.row = append(p.row, workload.Time(result.Gap))
+			p.row = append(p.row, bench.Time(result.Gap))
 		case contended:
-			p.contended, p.row = result.Rate, append(p.row, workload.Count(result.Rate), cost)
+			p.contended, p.row = result.Rate, append(p.row, bench.Count(result.Rate), cost)
 		default:
-			p.fresh, p.row = result.Rate, append(p.row, workload.Count(result.Rate), cost)
+			p.fresh, p.row = result.Rate, append(p.row, bench.Count(result.Rate), cost)
 		}
 	}
-	p.row = append(p.row, workload.Count(c.heartbeatRate(first, before)), workload.Time(c.agents[size-1].startUp))
+	p.row = append(p.row, bench.Count(c.heartbeatRate(first, before)), bench.Time(c.agents[size-1].startUp))
 	return p, nil
 }
 

@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"regexp"
 
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 // hosts is the number of servers in a fault-tolerant system, and of workers in any.
@@ -22,7 +22,7 @@ type system struct {
 	// start returns an error that is [exec.ErrNotFound] if the system is not installed.
 	start func(*lab) (*deployment, error)
 	// connect runs in a worker, and returns n clients.
-	connect func(ctx context.Context, s site, n int) ([]workload.Client, error)
+	connect func(ctx context.Context, s site, n int) ([]bench.Client, error)
 }
 
 var systems = []*system{viaAgent, embedded, etcd, zooKeeper, redlock, oneRedis, postgres}
@@ -67,9 +67,9 @@ type site struct {
 func (s site) nearest() string { return s.Addresses[s.Host%len(s.Addresses)] }
 
 // oneEach gives each client a connection of its own, as separate programs would have.
-func oneEach(dial func(context.Context, site) (workload.Client, error)) func(context.Context, site, int) ([]workload.Client, error) {
-	return func(ctx context.Context, s site, n int) ([]workload.Client, error) {
-		clients := make([]workload.Client, n)
+func oneEach(dial func(context.Context, site) (bench.Client, error)) func(context.Context, site, int) ([]bench.Client, error) {
+	return func(ctx context.Context, s site, n int) ([]bench.Client, error) {
+		clients := make([]bench.Client, n)
 		return clients, inParallel(n, func(i int) (err error) {
 			clients[i], err = dial(ctx, s)
 			return err

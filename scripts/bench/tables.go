@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 // among returns the systems that have a figure, in their usual order.
@@ -23,8 +23,8 @@ func (s *system) label() string {
 	return s.title + "†"
 }
 
-func (s scores) workloads() []workload.Workload {
-	return slices.DeleteFunc(slices.Clone(workload.Standard), func(w workload.Workload) bool { return len(s.results[w.Name]) == 0 })
+func (s scores) workloads() []bench.Workload {
+	return slices.DeleteFunc(slices.Clone(bench.Standard), func(w bench.Workload) bool { return len(s.results[w.Name]) == 0 })
 }
 
 // summary has a row for each system, and one figure for each workload.
@@ -35,7 +35,7 @@ func (s scores) summary() string {
 	}
 	t := table{{"Locks a second"}}
 	for _, w := range workloads {
-		if w == workload.Handoff {
+		if w == bench.Handoff {
 			w.Name += " gap"
 		}
 		t[0] = append(t[0], w.Name)
@@ -43,10 +43,10 @@ func (s scores) summary() string {
 	for _, sys := range among(s.results[workloads[0].Name]) {
 		row := []string{sys.label()}
 		for _, w := range workloads {
-			if r := s.results[w.Name][sys]; w == workload.Handoff {
-				row = append(row, workload.Time(r.Gap))
+			if r := s.results[w.Name][sys]; w == bench.Handoff {
+				row = append(row, bench.Time(r.Gap))
 			} else {
-				row = append(row, workload.Count(r.Rate))
+				row = append(row, bench.Count(r.Rate))
 			}
 		}
 		t.add(row...)
@@ -57,7 +57,7 @@ func (s scores) summary() string {
 func (s scores) details() string {
 	var tables []string
 	for _, w := range s.workloads() {
-		t := table{append([]string{w.Name}, workload.Columns...)}
+		t := table{append([]string{w.Name}, bench.Columns...)}
 		for _, sys := range among(s.results[w.Name]) {
 			t.add(append([]string{sys.label()}, w.Cells(s.results[w.Name][sys])...)...)
 		}
@@ -66,7 +66,7 @@ func (s scores) details() string {
 	if len(s.commands) > 0 {
 		t := table{{"Wrapping `true`", "Time p50"}}
 		for _, sys := range among(s.commands) {
-			t.add(map[*system]string{viaAgent: "`ralock run`", etcd: "`etcdctl lock`"}[sys], workload.Time(s.commands[sys]))
+			t.add(map[*system]string{viaAgent: "`ralock run`", etcd: "`etcdctl lock`"}[sys], bench.Time(s.commands[sys]))
 		}
 		tables = append(tables, t.String())
 	}
@@ -76,7 +76,7 @@ func (s scores) details() string {
 func (s scores) crashTable() string {
 	t := table{{"After kill -9 of one server in three, not the leader", "Longest wait for a new name"}}
 	for _, sys := range among(s.stalls) {
-		t.add(sys.label(), workload.Time(s.stalls[sys]))
+		t.add(sys.label(), bench.Time(s.stalls[sys]))
 	}
 	return t.String()
 }

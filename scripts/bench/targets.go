@@ -4,18 +4,18 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 // speedUps are the targets: how many times better than the best fault-tolerant
 // peer ralock is meant to be. For handoff that is the gap, and otherwise the rate.
-var speedUps = map[workload.Workload]map[*system]float64{
-	workload.Repeat:    {viaAgent: 6, embedded: 100},
-	workload.Fresh:     {viaAgent: 2, embedded: 3},
-	workload.Contended: {viaAgent: 3, embedded: 4},
-	workload.Crowded:   {viaAgent: 3, embedded: 4},
-	workload.Spread:    {viaAgent: 4, embedded: 8},
-	workload.Handoff:   {viaAgent: 3, embedded: 4},
+var speedUps = map[bench.Workload]map[*system]float64{
+	bench.Repeat:    {viaAgent: 6, embedded: 100},
+	bench.Fresh:     {viaAgent: 2, embedded: 3},
+	bench.Contended: {viaAgent: 3, embedded: 4},
+	bench.Crowded:   {viaAgent: 3, embedded: 4},
+	bench.Spread:    {viaAgent: 4, embedded: 8},
+	bench.Handoff:   {viaAgent: 3, embedded: 4},
 }
 
 // The other targets.
@@ -29,13 +29,13 @@ const (
 // measure is one way to rank results: the higher its merit, the better.
 type measure struct {
 	name  string
-	merit func(workload.Result) float64
+	merit func(bench.Result) float64
 }
 
 var (
-	byRate = measure{"rate", func(r workload.Result) float64 { return r.Rate }}
-	byGap  = measure{"gap", func(r workload.Result) float64 { return inverse(r.Gap.Seconds()) }}
-	byP99  = measure{"p99", func(r workload.Result) float64 { return inverse(r.P99.Seconds()) }}
+	byRate = measure{"rate", func(r bench.Result) float64 { return r.Rate }}
+	byGap  = measure{"gap", func(r bench.Result) float64 { return inverse(r.Gap.Seconds()) }}
+	byP99  = measure{"p99", func(r bench.Result) float64 { return inverse(r.P99.Seconds()) }}
 )
 
 // inverse gives no merit to a time that was not measured.
@@ -66,7 +66,7 @@ func (v *verdicts) ratio(what, who string, ratio float64, peer string, target fl
 }
 
 // beat judges ours against the best of the peers that qualify, if any ran.
-func (v *verdicts) beat(w workload.Workload, results map[*system]workload.Result, ours *system, m measure, target float64, qualifies func(*system) bool) {
+func (v *verdicts) beat(w bench.Workload, results map[*system]bench.Result, ours *system, m measure, target float64, qualifies func(*system) bool) {
 	best, merit := "", 0.0
 	for _, peer := range among(results) {
 		if !peer.ours && qualifies(peer) && m.merit(results[peer]) > merit {
@@ -87,18 +87,18 @@ func (s scores) targets() string {
 				continue
 			}
 			m := byRate
-			if w == workload.Handoff {
+			if w == bench.Handoff {
 				m = byGap
 			}
 			v.beat(w, results, ours, m, speedUps[w][ours], func(peer *system) bool { return peer.tolerant })
 			switch {
-			case w == workload.Repeat && ours == viaAgent:
+			case w == bench.Repeat && ours == viaAgent:
 				v.beat(w, results, ours, byRate, overOneRedis, func(peer *system) bool { return peer == oneRedis })
-			case w == workload.Repeat:
+			case w == bench.Repeat:
 				// The rest of the process adds a few to millions of locks, hence the rounding.
 				n := math.Round(s.allocations[ours]*100) / 100
 				v.judge("repeat: allocations", ours.key, fmt.Sprintf("%.2f a lock", n), fmt.Sprint("at most ", maxAllocations), n <= maxAllocations)
-			case w == workload.Contended || w == workload.Crowded:
+			case w == bench.Contended || w == bench.Crowded:
 				v.beat(w, results, ours, byP99, 1, func(peer *system) bool { return peer.tolerant && peer.inTurn })
 				r := results[ours]
 				v.judge(w.Name+": off share", ours.key, fmt.Sprintf("%.1f%%", 100*r.Skew), fmt.Sprintf("at most %.0f%%", 100*maxSkew), r.Rate > 0 && r.Skew <= maxSkew)

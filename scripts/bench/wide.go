@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/ralock/ralock/client"
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 var algorithms = []string{"ra", "central"}
@@ -43,7 +43,7 @@ func kinds(l *lab, r *report) error {
 		return err
 	}
 	t := table{{"Kind"}}
-	workloads := []workload.Workload{workload.Repeat, workload.Fresh, workload.Crowded}
+	workloads := []bench.Workload{bench.Repeat, bench.Fresh, bench.Crowded}
 	for _, w := range workloads {
 		t[0] = append(t[0], w.Name+", locks/s", "Wait p50")
 	}
@@ -65,7 +65,7 @@ func kinds(l *lab, r *report) error {
 			if err != nil {
 				return fmt.Errorf("%s: %w", kind.title, err)
 			}
-			row = append(row, workload.Count(result.Rate), workload.Time(result.P50))
+			row = append(row, bench.Count(result.Rate), bench.Time(result.P50))
 		}
 		t.add(row...)
 	}

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 // A worker is this program again, playing the clients of one host. It connects
@@ -30,7 +30,7 @@ type workerSpec struct {
 }
 
 type order struct {
-	Plan    workload.Plan
+	Plan    bench.Plan
 	Profile string // a file for a CPU profile, if any
 }
 
@@ -47,7 +47,7 @@ func serveAsWorker(text string) error {
 	if err != nil {
 		return err
 	}
-	clients, err := systems[slices.Index(systemKeys(), spec.System)].connect(context.Background(), spec.Site, workload.MaxClients/hosts)
+	clients, err := systems[slices.Index(systemKeys(), spec.System)].connect(context.Background(), spec.Site, bench.MaxClients/hosts)
 	orders, replies := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for r := (reply{}); err == nil; {
 		var o order
@@ -61,7 +61,7 @@ func serveAsWorker(text string) error {
 	return err
 }
 
-func obey(o order, board *workload.Board, clients []workload.Client, host int) (reply, error) {
+func obey(o order, board *bench.Board, clients []bench.Client, host int) (reply, error) {
 	if o.Profile != "" {
 		file, err := os.Create(o.Profile)
 		if err != nil {
@@ -75,14 +75,14 @@ func obey(o order, board *workload.Board, clients []workload.Client, host int) (
 	}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	err := workload.Run(context.Background(), o.Plan, board, clients, host, hosts)
+	err := bench.Run(context.Background(), o.Plan, board, clients, host, hosts)
 	runtime.ReadMemStats(&after)
 	return reply{Allocations: after.Mallocs - before.Mallocs}, err
 }
 
 // mapBoard returns the board that lives in a file, and so in every process that maps it.
-func mapBoard(path string) (*workload.Board, error) {
-	const size = unsafe.Sizeof(workload.Board{})
+func mapBoard(path string) (*bench.Board, error) {
+	const size = unsafe.Sizeof(bench.Board{})
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
@@ -92,5 +92,5 @@ func mapBoard(path string) (*workload.Board, error) {
 		return nil, err
 	}
 	memory, err := unix.MmapPtr(int(file.Fd()), 0, nil, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	return (*workload.Board)(memory), err
+	return (*bench.Board)(memory), err
 }

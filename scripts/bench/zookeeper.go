@@ -15,7 +15,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/ralock/ralock/internal/workload"
+	"github.com/ralock/ralock/internal/bench"
 )
 
 var zooKeeper = &system{
@@ -89,7 +89,7 @@ type zooKeeperClient struct {
 	held *zk.Lock
 }
 
-func dialZooKeeper(_ context.Context, s site) (workload.Client, error) {
+func dialZooKeeper(_ context.Context, s site) (bench.Client, error) {
 	conn, _, err := zk.Connect([]string{s.nearest()}, 30*time.Second, zk.WithLogInfo(false))
 	if err == nil {
 		_, _, err = conn.Exists("/") // waits for the session

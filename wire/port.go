@@ -1,9 +1,10 @@
-package membership
+package wire
 
 import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/netip"
 	"strings"
@@ -13,7 +14,7 @@ import (
 	"github.com/hashicorp/memberlist"
 	"github.com/rs/zerolog"
 
-	"github.com/ralock/ralock/internal/frame"
+	"github.com/ralock/ralock/internal/netio"
 )
 
 // Bounds on what strangers can cost.
@@ -29,6 +30,8 @@ type Port struct {
 	*memberlist.NetTransport
 	// Advertised is the address that peers dial.
 	Advertised netip.AddrPort
+	// Log is where memberlist writes.
+	Log *log.Logger
 
 	gossip chan net.Conn
 	closed chan struct{}
@@ -54,7 +57,7 @@ func Listen(bind, advertise netip.AddrPort, logger zerolog.Logger) (*Port, error
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot listen on %v; --bind must be an address of this host: %w", bind, err)
 	}
-	p := &Port{NetTransport: transport, gossip: make(chan net.Conn), closed: make(chan struct{})}
+	p := &Port{NetTransport: transport, Log: config.Logger, gossip: make(chan net.Conn), closed: make(chan struct{})}
 
 	addr, port := advertise.Addr(), advertise.Port()
 	if !addr.IsValid() {
@@ -72,12 +75,12 @@ func Listen(bind, advertise netip.AddrPort, logger zerolog.Logger) (*Port, error
 
 // Serve starts sorting connections. Once accept returns, the connection is no
 // longer the port's concern.
-func (p *Port) Serve(accept func(*frame.Socket)) {
+func (p *Port) Serve(accept func(*netio.Socket)) {
 	go func() {
 		for {
 			select {
 			case conn := <-p.NetTransport.StreamCh():
-				socket := frame.NewSocket(conn)
+				socket := netio.NewSocket(conn)
 				go p.sort(socket, p.enrol(socket), accept)
 			case <-p.closed:
 				return
@@ -97,7 +100,7 @@ func (p *Port) enrol(conn net.Conn) (slot int) {
 	return slot
 }
 
-func (p *Port) sort(conn *frame.Socket, slot int, accept func(*frame.Socket)) {
+func (p *Port) sort(conn *netio.Socket, slot int, accept func(*netio.Socket)) {
 	const tlsHandshake = 0x16 // no memberlist stream starts with it
 	_ = conn.SetReadDeadline(time.Now().Add(firstByteWait))
 	first, err := conn.Peek()
@@ -148,3 +151,14 @@ type limited struct {
 }
 
 func (l limited) Read(p []byte) (int, error) { return l.allowed.Read(p) }
+
+// debugLogger files all that memberlist says under debug. Its errors are about
+// stray packets and single probes; the node logs what an operator can act on.
+func debugLogger(logger zerolog.Logger) *log.Logger { return log.New(debugWriter{logger}, "", 0) }
+
+type debugWriter struct{ log zerolog.Logger }
+
+func (w debugWriter) Write(line []byte) (int, error) {
+	w.log.Debug().Str("text", strings.TrimSpace(string(line))).Msg("gossip")
+	return len(line), nil
+}

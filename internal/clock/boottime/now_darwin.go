@@ -1,13 +1,17 @@
-package clock
+package boottime
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/ralock/ralock/internal/clock"
+)
 
 // Now counts the time that the machine spends asleep, as CLOCK_MONOTONIC_RAW
 // does on macOS: a lease runs out during a sleep like at any other time.
-func Now() Time {
+func Now() clock.Time {
 	var ts unix.Timespec
 	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC_RAW, &ts); err != nil {
 		panic("reading CLOCK_MONOTONIC_RAW: " + err.Error())
 	}
-	return Time(ts.Nano())
+	return clock.Time(ts.Nano())
 }

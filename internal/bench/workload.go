@@ -1,6 +1,6 @@
-// Package workload puts load on any lock service and measures it. It serves
+// Package bench puts load on any lock service and measures it. It serves
 // both `ralock bench` and the comparison with other systems.
-package workload
+package bench
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package frame
+package netio
 
 import (
 	"errors"
@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+
+	"github.com/ralock/ralock/internal/frame"
 )
 
 // ErrBacklog says that the other end stopped reading.
@@ -24,8 +26,8 @@ type Outbox struct {
 	done         chan struct{}
 
 	mu      sync.Mutex
-	queued  Buffer
-	urgent  Buffer
+	queued  frame.Buffer
+	urgent  frame.Buffer
 	writing bool // someone is, and will see to what is queued
 	closing bool
 	err     error
@@ -48,14 +50,14 @@ func NewOutbox(stream io.Writer, socket *Socket, limit int) *Outbox {
 }
 
 // Queue adds b, which it does not keep. After a failure it does nothing.
-func (o *Outbox) Queue(b Body) {
+func (o *Outbox) Queue(b frame.Body) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.queueLocked(&o.queued, b)
 }
 
 // QueueAhead is Queue for a frame that overtakes those added by Queue.
-func (o *Outbox) QueueAhead(b Body) {
+func (o *Outbox) QueueAhead(b frame.Body) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.queueLocked(&o.urgent, b)
@@ -64,7 +66,7 @@ func (o *Outbox) QueueAhead(b Body) {
 // Queuer returns a Queue that takes its frame by value, and so allocates nothing.
 func Queuer[T any, P interface {
 	*T
-	Body
+	frame.Body
 }](o *Outbox) func(T) {
 	scratch := new(T)
 	return func(body T) {
@@ -75,12 +77,12 @@ func Queuer[T any, P interface {
 	}
 }
 
-func (o *Outbox) queueLocked(queue *Buffer, b Body) {
+func (o *Outbox) queueLocked(queue *frame.Buffer, b frame.Body) {
 	if o.closing {
 		return
 	}
 	queue.Append(b)
-	if len(queue.bytes) > o.limit {
+	if queue.Len() > o.limit {
 		o.failLocked(ErrBacklog)
 	}
 }
@@ -94,7 +96,8 @@ func (o *Outbox) Post() {
 }
 
 // Flush writes on the caller's own goroutine, as far as it can without waiting,
-// and posts the rest. For a lone frame, waking a thread costs more than the write.
+// and posts the rest. For a lone frame, waking a thread costs more than the write:
+// this gives a lone client of an agent half as many locks again.
 func (o *Outbox) Flush() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -128,7 +131,7 @@ func (o *Outbox) Close() <-chan struct{} {
 func (o *Outbox) Backlog() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return len(o.queued.bytes)
+	return o.queued.Len()
 }
 
 // Err returns why the outbox closed the connection, if it did.
@@ -146,7 +149,9 @@ func (o *Outbox) wakeLocked() {
 }
 
 func (o *Outbox) failLocked(err error) {
-	o.closing, o.queued.bytes, o.urgent.bytes = true, nil, nil
+	o.closing = true
+	o.queued.Swap(nil)
+	o.urgent.Swap(nil)
 	// An end that has hung up may have left frames to read, such as a client's
 	// last releases. The reader closes the socket after those.
 	if o.err == nil && !errors.Is(err, syscall.EPIPE) && !errors.Is(err, syscall.ECONNRESET) {
@@ -179,7 +184,7 @@ func (o *Outbox) write() {
 }
 
 func (o *Outbox) pendingLocked() bool {
-	return len(o.urgent.bytes)+len(o.rest)+len(o.queued.bytes) > 0
+	return o.urgent.Len()+len(o.rest)+o.queued.Len() > 0
 }
 
 // writePieceLocked lets go of the mutex while it writes.
@@ -198,13 +203,14 @@ func (o *Outbox) writePieceLocked(drain bool) {
 }
 
 func (o *Outbox) nextPieceLocked() (piece []byte) {
-	if len(o.urgent.bytes) > 0 {
-		o.urgentBatch, o.urgent.bytes = o.urgent.bytes, o.urgentBatch[:0]
+	if o.urgent.Len() > 0 {
+		o.urgentBatch = o.urgent.Swap(o.urgentBatch)
 		return o.urgentBatch
 	}
 	if len(o.rest) == 0 {
-		o.batch, o.queued.bytes = o.queued.bytes, o.batch[:0]
-		if o.rest = o.batch; cap(o.batch) > pieceSize {
+		o.batch = o.queued.Swap(o.batch)
+		o.rest = o.batch
+		if cap(o.batch) > pieceSize {
 			o.batch = nil // a burst's buffer goes back to the collector
 		}
 	}
@@ -222,7 +228,7 @@ func cutFrames(frames []byte) (piece, rest []byte) {
 	}
 	end := 0
 	for end < pieceSize {
-		end += frameSize(frames[end:])
+		end += frame.Size(frames[end:])
 	}
 	return frames[:end], frames[end:]
 }

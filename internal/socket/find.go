@@ -1,4 +1,5 @@
-package ipc
+// Package socket finds and opens the Unix socket between an agent and its clients.
+package socket
 
 import (
 	"cmp"
@@ -13,23 +14,23 @@ import (
 	"syscall"
 )
 
-// SystemSocket returns where the system's agent listens.
-func SystemSocket() string {
+// System returns where the system's agent listens.
+func System() string {
 	if runtime.GOOS == "darwin" {
 		return "/var/run/ralock/ralock.sock"
 	}
 	return "/run/ralock/ralock.sock"
 }
 
-// DefaultSocket returns where an agent of this user listens unless told
+// Default returns where an agent of this user listens unless told
 // otherwise. Root's agent is the system's.
-func DefaultSocket() string { return userSockets()[0] }
+func Default() string { return userSockets()[0] }
 
 // userSockets returns the places of this user's agent, best first. Cron sets no
 // XDG_RUNTIME_DIR, so a client cannot count on the agent's environment.
 func userSockets() []string {
 	if os.Geteuid() == 0 {
-		return []string{SystemSocket()}
+		return []string{System()}
 	}
 	uid := strconv.Itoa(os.Geteuid())
 	session := filepath.Join(cmp.Or(os.Getenv("XDG_RUNTIME_DIR"), "/run/user/"+uid), "ralock", "ralock.sock")
@@ -40,22 +41,22 @@ func userSockets() []string {
 	return []string{session, temporary}
 }
 
-// FindSocket returns the socket that a client should dial: the given one, or
+// Find returns the socket that a client should dial: the given one, or
 // $RALOCK_SOCKET, or that of the only agent in the usual places. It refuses to
 // guess between two agents, which may belong to different clusters.
-func FindSocket(given string) (string, error) {
+func Find(given string) (string, error) {
 	if socket := cmp.Or(given, os.Getenv("RALOCK_SOCKET")); socket != "" {
 		return socket, nil
 	}
 	var found []string
 	for _, socket := range userSockets() {
 		// Anyone can make a folder in /tmp, and pose as an agent there.
-		if socket != SystemSocket() && OwnsDir(filepath.Dir(socket)) && listening(socket) {
+		if socket != System() && OwnsDir(filepath.Dir(socket)) && listening(socket) {
 			found = append(found, socket)
 		}
 	}
-	if len(found) == 0 || listening(SystemSocket()) {
-		found = append(found, SystemSocket())
+	if len(found) == 0 || listening(System()) {
+		found = append(found, System())
 	}
 	if len(found) > 1 {
 		return "", fmt.Errorf("there are agents at both %s and %s; choose one with --socket or RALOCK_SOCKET", found[0], found[1])
@@ -79,8 +80,8 @@ func listening(socket string) bool {
 	return err == nil || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EAGAIN)
 }
 
-// CheckSocketPath returns an error if the system cannot hold the path.
-func CheckSocketPath(socket string) error {
+// CheckPath returns an error if the system cannot hold the path.
+func CheckPath(socket string) error {
 	if limit := len(syscall.RawSockaddrUnix{}.Path) - 1; len(socket) > limit {
 		return fmt.Errorf("the socket path %s has %d bytes, and the system allows %d; choose a shorter --socket", socket, len(socket), limit)
 	}
@@ -95,5 +96,5 @@ func ExplainDial(socket string, err error) error {
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("permission denied on %s; %s", socket, whoMayConnect(socket))
 	}
-	return cmp.Or(CheckSocketPath(socket), err)
+	return cmp.Or(CheckPath(socket), err)
 }

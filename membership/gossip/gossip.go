@@ -1,15 +1,16 @@
-package membership
+// Package gossip runs memberlist. It is not a stable API.
+package gossip
 
 import (
 	"encoding/binary"
 	"fmt"
-	"log"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/memberlist"
-	"github.com/rs/zerolog"
+
+	"github.com/ralock/ralock/membership"
+	"github.com/ralock/ralock/wire"
 )
 
 // Gossip is the node's memberlist. It spreads arrivals, addresses, departures
@@ -17,29 +18,29 @@ import (
 // that the other has died, so none of it changes a view by itself.
 type Gossip struct {
 	list *memberlist.Memberlist
-	id   ID
+	id   membership.ID
 	// Changed has a value whenever News has something to return.
 	Changed chan struct{}
 
 	// memberlist calls back with its own lock held, so events are only queued.
 	mu    sync.Mutex
-	alive map[ID]int // processes of each node; a restart overlaps the old one's death
+	alive map[membership.ID]int // processes of each node; a restart overlaps the old one's death
 	news  []Rumour
 }
 
 // Rumour says that a node has appeared at an address or, without one, has gone.
 type Rumour struct {
-	ID   ID
+	ID   membership.ID
 	Addr string
 }
 
-// StartGossip runs memberlist on a port. The first key encrypts.
-func StartGossip(port *Port, id ID, process Run, keys [][]byte, logger zerolog.Logger) (*Gossip, error) {
+// Start runs memberlist on a port. The first key encrypts.
+func Start(port *wire.Port, id membership.ID, process membership.Incarnation, keys [][]byte) (*Gossip, error) {
 	keyring, err := memberlist.NewKeyring(keys, keys[0])
 	if err != nil {
 		return nil, err
 	}
-	g := &Gossip{id: id, Changed: make(chan struct{}, 1), alive: map[ID]int{}}
+	g := &Gossip{id: id, Changed: make(chan struct{}, 1), alive: map[membership.ID]int{}}
 	config := memberlist.DefaultLANConfig()
 	// A name for each process avoids memberlist's conflicts over restarts and new addresses.
 	config.Name = fmt.Sprintf("%v-%d-%x", id, process.Start, process.Nonce)
@@ -49,14 +50,14 @@ func StartGossip(port *Port, id ID, process Run, keys [][]byte, logger zerolog.L
 	config.TCPTimeout = 2 * time.Second
 	config.EnableCompression = false
 	config.Delegate, config.Events = delegate{g}, delegate{g}
-	config.Logger = debugLogger(logger)
+	config.Logger = port.Log
 	g.list, err = memberlist.Create(config)
 	return g, err
 }
 
 // Join merges this node's gossip with that of a node that it has not heard of
 // or thinks dead. memberlist does not do so by itself when a partition heals.
-func (g *Gossip) Join(id ID, addr string) {
+func (g *Gossip) Join(id membership.ID, addr string) {
 	g.mu.Lock()
 	known := g.alive[id] > 0
 	g.mu.Unlock()
@@ -84,7 +85,7 @@ func (g *Gossip) note(n *memberlist.Node, change int) {
 	if len(n.Meta) != 8 {
 		return
 	}
-	id := ID(binary.BigEndian.Uint64(n.Meta))
+	id := membership.ID(binary.BigEndian.Uint64(n.Meta))
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch g.alive[id] += change; {
@@ -110,14 +111,3 @@ func (delegate) NotifyMsg([]byte)                  {}
 func (delegate) GetBroadcasts(_, _ int) [][]byte   { return nil }
 func (delegate) LocalState(bool) []byte            { return nil }
 func (delegate) MergeRemoteState(_ []byte, _ bool) {}
-
-// debugLogger files all that memberlist says under debug. Its errors are about
-// stray packets and single probes; the node logs what an operator can act on.
-func debugLogger(logger zerolog.Logger) *log.Logger { return log.New(debugWriter{logger}, "", 0) }
-
-type debugWriter struct{ log zerolog.Logger }
-
-func (w debugWriter) Write(line []byte) (int, error) {
-	w.log.Debug().Str("text", strings.TrimSpace(string(line))).Msg("gossip")
-	return len(line), nil
-}

@@ -1,4 +1,6 @@
-package frame
+// Package netio reads and writes the sockets of both protocols, so that a
+// sender never waits for the other end.
+package netio
 
 import (
 	"cmp"
@@ -7,7 +9,6 @@ import (
 	"os"
 	"sync"
 	"syscall"
-	"time"
 )
 
 // Socket is a connection with cheaper reads and writes, for one reader at a
@@ -18,7 +19,6 @@ type Socket struct {
 	raw    syscall.RawConn
 	in     transfer
 	peeked []byte
-	glance glance
 
 	mu       sync.Mutex
 	out      transfer
@@ -79,29 +79,13 @@ func (s *Socket) Peek() (byte, error) {
 	return first[0], err
 }
 
-// Expect tells s that bytes may come within d, sooner than it pays to sleep. The
-// next Read keeps looking for that long, unless that has lately found nothing.
-// Only the reader may call it.
-func (s *Socket) Expect(d time.Duration) { s.glance.plan(d) }
-
-func (s *Socket) Read(p []byte) (n int, err error) {
-	found := func() bool {
-		n, err = s.read(p, false)
-		return n > 0 || err != nil
-	}
-	if s.glance.take(found) {
-		return n, err
-	}
-	return s.read(p, true)
-}
-
-func (s *Socket) read(p []byte, wait bool) (int, error) {
+func (s *Socket) Read(p []byte) (int, error) {
 	if len(s.peeked) > 0 || len(p) == 0 {
 		n := copy(p, s.peeked)
 		s.peeked = s.peeked[n:]
 		return n, nil
 	}
-	return s.in.run(s.raw.Read, p, wait)
+	return s.in.run(s.raw.Read, p, true)
 }
 
 func (s *Socket) Write(p []byte) (n int, err error) {

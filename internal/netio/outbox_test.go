@@ -1,4 +1,4 @@
-package frame
+package netio
 
 import (
 	"errors"
@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/ralock/ralock/internal/frame"
 )
 
 // socketPair returns the ends of a connection that holds little.
@@ -40,7 +42,7 @@ func TestAnOutboxKeepsOrderAndNeverBlocks(t *testing.T) {
 		out.Queue(&sample{small: uint8(i)})
 		out.Post()
 	}
-	r, got := NewReader(far), sample{}
+	r, got := frame.NewReader(far), sample{}
 	for i := range 200 {
 		if err := r.Read(&got); err != nil || int(got.small) != i {
 			t.Fatalf("frame %d is %+v: %v", i, got, err)
@@ -64,7 +66,7 @@ func TestAnUrgentFrameOvertakesABacklog(t *testing.T) {
 		out.Queue(&sample{text: strings.Repeat("x", size)})
 	}
 	out.Flush()
-	r, got, urgentAt := NewReader(far), sample{}, -1
+	r, got, urgentAt := frame.NewReader(far), sample{}, -1
 	for i := range backlog + 1 {
 		if err := r.Read(&got); err != nil {
 			t.Fatal(err)
@@ -87,7 +89,7 @@ func TestWhatAFlushCannotWriteFollowsByItself(t *testing.T) {
 	defer out.Close()
 	out.Queue(&want)
 	out.Flush()
-	if got := (sample{}); NewReader(far).Read(&got) != nil || got != want {
+	if got := (sample{}); frame.NewReader(far).Read(&got) != nil || got != want {
 		t.Errorf("got %d bytes", len(got.text))
 	}
 }
@@ -112,7 +114,7 @@ func TestSendersThatFlushAndPostAtOnceLoseNothing(t *testing.T) {
 		near.Close()
 	}()
 	var next [senders]int
-	r, got := NewReader(far), sample{}
+	r, got := frame.NewReader(far), sample{}
 	for range senders * each {
 		if err := r.Read(&got); err != nil || strings.TrimSpace(got.text) != strconv.Itoa(next[got.small]) {
 			t.Fatalf("after %v came %.10q from %d: %v", next, got.text, got.small, err)
@@ -126,13 +128,13 @@ func TestSendersThatFlushAndPostAtOnceLoseNothing(t *testing.T) {
 
 func TestAnEndThatHungUpIsStillReadToItsLastFrame(t *testing.T) {
 	near, far := socketPair(t)
-	_ = Write(far, &sample{small: 7})
+	_ = frame.Write(far, &sample{small: 7})
 	far.Close()
 	out := NewOutbox(near, near, 4096)
 	out.Queue(&sample{})
 	out.Flush()
 	<-out.Done()
-	if got := (sample{}); NewReader(near).Read(&got) != nil || got.small != 7 || out.Err() != nil {
+	if got := (sample{}); frame.NewReader(near).Read(&got) != nil || got.small != 7 || out.Err() != nil {
 		t.Errorf("read %+v, and the outbox says %v", got, out.Err())
 	}
 }
@@ -148,4 +150,14 @@ func TestAnyOtherFailedWriteClosesTheSocket(t *testing.T) {
 	if _, err := near.Peek(); !errors.Is(err, net.ErrClosed) || out.Err() != io.ErrClosedPipe {
 		t.Errorf("a read gives %v, and the outbox says %v", err, out.Err())
 	}
+}
+
+type sample struct {
+	small uint8
+	text  string
+}
+
+func (s *sample) Fields(c *frame.Codec) {
+	frame.Uint(c, &s.small)
+	c.String(&s.text, frame.MaxSize)
 }

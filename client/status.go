@@ -1,0 +1,60 @@
+package client
+
+import "time"
+
+// Seconds is a duration as JSON shows it.
+type Seconds float64
+
+// Duration converts s, to the microsecond.
+func (s Seconds) Duration() time.Duration {
+	return time.Duration(float64(s) * float64(time.Second)).Round(time.Microsecond)
+}
+
+// Status is how one node stands.
+type Status struct {
+	Name        string `json:"name"`
+	Address     string `json:"address"`
+	Cluster     string `json:"cluster"`
+	Epoch       uint64 `json:"epoch"`
+	Algorithm   string `json:"algorithm"`
+	Coordinator string `json:"coordinator,omitempty"`
+
+	// Ready says that the node can grant locks; if not, Problem says why, and
+	// WaitingFor names the members that it is waiting for.
+	Ready      bool     `json:"ready"`
+	Problem    string   `json:"problem,omitempty"`
+	WaitingFor []string `json:"waiting_for"`
+	// DiskError is set while the node cannot store its state, and so cannot vote.
+	DiskError string `json:"disk_error,omitempty"`
+	// CanStop says that the other members are a majority without this one.
+	CanStop bool `json:"can_stop"`
+
+	Members int `json:"members"`
+	Active  int `json:"active"`
+
+	Lease Seconds `json:"lease_seconds"`
+	// LeaseLeft is what remains of this node's lease.
+	LeaseLeft Seconds `json:"lease_left_seconds"`
+	// Outage is the longest loss of the network that holders survive.
+	Outage Seconds `json:"outage_seconds"`
+	// Grace is the time that a holder has to clean up once told to stop.
+	Grace Seconds `json:"grace_seconds"`
+
+	Clients int `json:"clients"`
+	Held    int `json:"held"`
+	Waiting int `json:"waiting"`
+
+	// Sent counts lock messages by kind. Heartbeats and gossip are left out.
+	Sent map[string]uint64 `json:"sent"`
+	// Heartbeats counts the heartbeats and acknowledgements sent.
+	Heartbeats uint64 `json:"heartbeats_sent"`
+}
+
+// Member is one member of the cluster, as the answering node sees it.
+type Member struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	State   string `json:"state"` // "active" or "down"
+	// Link is "self", "direct", "relayed" or "none".
+	Link string `json:"link"`
+}
