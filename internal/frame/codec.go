@@ -5,6 +5,7 @@ package frame
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -23,6 +24,7 @@ type Body interface{ Fields(*Codec) }
 // against what is left of the frame. After the first error, reads do nothing.
 type Codec struct {
 	enc *msgpack.Encoder // set when writing, to a buffer that cannot fail
+	out *sink            // that buffer
 
 	dec  *msgpack.Decoder
 	body []byte
@@ -40,6 +42,52 @@ func (c *Codec) More(wanted bool) bool {
 		return c.err == nil && c.src.Len() > 0
 	}
 	return wanted
+}
+
+// IgnoreRest passes over whatever a newer sender put after the fields read so
+// far. Without it, such bytes make a frame malformed.
+func (c *Codec) IgnoreRest() {
+	if c.Reading() {
+		c.readFrom(nil)
+	}
+}
+
+// NextIsAtLeast reports whether a reader's next field is an integer from limit
+// up, such as a kind that only a newer sender knows. It consumes nothing.
+func (c *Codec) NextIsAtLeast(limit uint64) bool {
+	if !c.Reading() {
+		return false
+	}
+	rest := c.rest()
+	n := c.readUint()
+	c.readFrom(rest)
+	return c.err == nil && n >= limit
+}
+
+// rest returns the bytes of the frame or record that are yet to be read.
+func (c *Codec) rest() []byte { return c.body[len(c.body)-c.src.Len():] }
+
+// Record is a group of fields that can grow. It is a msgpack byte string, so a
+// reader can pass over trailing fields that it does not know. Within it, More
+// and IgnoreRest apply to the record.
+func Record[T any](c *Codec, v *T, fields func(*Codec, *T)) {
+	if !c.Reading() {
+		*c.out = append(*c.out, msgpcode.Bin32, 0, 0, 0, 0)
+		start := len(*c.out)
+		fields(c, v)
+		binary.BigEndian.PutUint32((*c.out)[start-4:], uint32(len(*c.out)-start))
+		return
+	}
+	record := c.readBytes(MaxSize)
+	after := c.rest()
+	c.readFrom(record)
+	fields(c, v)
+	c.readFrom(after)
+}
+
+func (c *Codec) readFrom(body []byte) {
+	c.body = body
+	c.src.Reset(body)
 }
 
 // Failf rejects the frame being read.
@@ -60,14 +108,16 @@ func Uint[T integer](c *Codec, v *T) {
 		return
 	}
 	n := c.readUint()
-	if *v = T(n); *v < 0 || uint64(*v) != n {
+	*v = T(n)
+	if *v < 0 || uint64(*v) != n {
 		c.Failf("the number %d is out of range", n)
 	}
 }
 
 // Enum is an integer field below limit.
 func Enum[T integer](c *Codec, v *T, limit T) {
-	if Uint(c, v); c.Reading() && (*v < 0 || *v >= limit) {
+	Uint(c, v)
+	if c.Reading() && (*v < 0 || *v >= limit) {
 		c.Failf("%d is not below %d", uint64(*v), uint64(limit))
 		*v = 0
 	}
@@ -76,7 +126,8 @@ func Enum[T integer](c *Codec, v *T, limit T) {
 // Slice is a count of at most limit, then each element's fields.
 func Slice[T any](c *Codec, s *[]T, limit int, fields func(*Codec, *T)) {
 	n := len(*s)
-	if Enum(c, &n, limit+1); c.Reading() {
+	Enum(c, &n, limit+1)
+	if c.Reading() {
 		*s = append([]T(nil), make([]T, n)...)
 	}
 	for i := range *s {
@@ -112,23 +163,27 @@ func (c *Codec) String(v *string, limit int) {
 		_ = c.enc.EncodeString(*v)
 		return
 	}
+	if text := c.readBytes(limit); c.err == nil && *v != string(text) { // the same name again costs no allocation
+		*v = string(text)
+	}
+}
+
+func (c *Codec) readBytes(limit int) []byte {
 	if c.err != nil {
-		return
+		return nil
 	}
 	n, err := c.dec.DecodeBytesLen()
-	left := c.src.Len()
+	rest := c.rest()
 	switch {
 	case err != nil:
 		c.err = err
-	case n < 0 || n > limit || n > left:
-		c.Failf("a string of %d bytes stands where at most %d fit", n, min(limit, left))
+	case n < 0 || n > limit || n > len(rest):
+		c.Failf("a string of %d bytes stands where at most %d fit", n, min(limit, len(rest)))
 	default:
-		start := len(c.body) - left
-		if text := c.body[start : start+n]; *v != string(text) { // the same name again costs no allocation
-			*v = string(text)
-		}
-		c.src.Reset(c.body[start+n:])
+		c.readFrom(rest[n:])
+		return rest[:n]
 	}
+	return nil
 }
 
 // Decode fills b from the body of one frame.
@@ -136,9 +191,10 @@ func (c *Codec) Decode(body []byte, b Body) error {
 	if c.dec == nil {
 		c.dec = msgpack.NewDecoder(&c.src)
 	}
-	c.body, c.err = body, nil
-	c.src.Reset(body)
-	if b.Fields(c); c.src.Len() > 0 {
+	c.err = nil
+	c.readFrom(body)
+	b.Fields(c)
+	if c.src.Len() > 0 {
 		c.Failf("%d bytes follow the last field", c.src.Len())
 	}
 	if c.err != nil {

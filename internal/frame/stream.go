@@ -23,7 +23,7 @@ type Buffer struct {
 // Append encodes b as one more frame.
 func (buf *Buffer) Append(b Body) {
 	if buf.codec.enc == nil {
-		buf.codec.enc = msgpack.NewEncoder(&buf.bytes)
+		buf.codec.enc, buf.codec.out = msgpack.NewEncoder(&buf.bytes), &buf.bytes
 	}
 	start := len(buf.bytes)
 	buf.bytes = append(buf.bytes, 0, 0, 0, 0)
@@ -56,8 +56,15 @@ func Write(w io.Writer, b Body) error {
 
 type sink []byte
 
-func (s *sink) Write(p []byte) (int, error) { *s = append(*s, p...); return len(p), nil }
-func (s *sink) WriteByte(b byte) error      { *s = append(*s, b); return nil }
+func (s *sink) Write(p []byte) (int, error) {
+	*s = append(*s, p...)
+	return len(p), nil
+}
+
+func (s *sink) WriteByte(b byte) error {
+	*s = append(*s, b)
+	return nil
+}
 
 // Reader reads frames. Its buffer starts small and grows with the traffic, so
 // an idle connection costs little.
