@@ -26,11 +26,22 @@ type Status struct {
 	WaitingFor []string `json:"waiting_for"`
 	// DiskError is set while the node cannot store its state, and so cannot vote.
 	DiskError string `json:"disk_error,omitempty"`
-	// CanStop says that the other members are a majority without this one.
+	// FailingDisks names the members, this one included, that say so of themselves.
+	FailingDisks []string `json:"failing_disks,omitempty"`
+	// Admitted says that the node is a member.
+	Admitted bool `json:"admitted"`
+	// CanStop says that the node is a member, and that the others which are
+	// active and can vote are a majority without it.
 	CanStop bool `json:"can_stop"`
 
 	Members int `json:"members"`
-	Active  int `json:"active"`
+	// Active counts the members that are neither down nor silent.
+	Active int `json:"active"`
+
+	// EpochsLeft is how many more views the cluster can have. EpochWarning is set
+	// from when three quarters are used, and says what to do.
+	EpochsLeft   uint64 `json:"epochs_left"`
+	EpochWarning string `json:"epoch_warning,omitempty"`
 
 	Lease Seconds `json:"lease_seconds"`
 	// LeaseLeft is what remains of this node's lease.
@@ -54,7 +65,11 @@ type Status struct {
 type Member struct {
 	Name    string `json:"name"`
 	Address string `json:"address"`
-	State   string `json:"state"` // "active" or "down"
+	// State is "active", "down", or "silent" for one that does not answer and
+	// that no majority has taken down yet.
+	State string `json:"state"`
 	// Link is "self", "direct", "relayed" or "none".
 	Link string `json:"link"`
+	// DiskFailing says that the member cannot store its state, and so cannot vote.
+	DiskFailing bool `json:"disk_failing,omitempty"`
 }

@@ -48,12 +48,16 @@ func (m *Machine) adopt(v *View, now clock.Time) {
 	m.installedAt, m.settledAt, m.votedAt, m.nextBeat = now, 0, 0, now
 	m.needsView, m.unsent = false, nil
 	m.proposer = proposer{order: m.order}
+	m.checkLineage()
+	if m.err == nil && v.Version > m.speaks {
+		m.err = fmt.Errorf("%w: it uses version %d, and this agent speaks up to %d; upgrade it", ErrTooOld, v.Version, m.speaks)
+	}
 	m.followView(now)
 }
 
 func (v *View) hasActive(m *Member) bool {
 	p, ok := v.Find(m.ID)
-	return ok && v.Members[p].Active && v.Members[p].Incarnation == m.Incarnation
+	return ok && v.Members[p].State == Active && v.Members[p].Incarnation == m.Incarnation
 }
 
 // followView starts or ends the current incarnation as the view says.
@@ -63,10 +67,7 @@ func (m *Machine) followView(now clock.Time) {
 		mine = *m.member()
 	}
 	switch {
-	case mine.Incarnation.Start >= m.incarnation.Start && !mine.Incarnation.SameProcess(m.incarnation):
-		m.err = fmt.Errorf("%w: this is start %d of member %q, and the cluster has already seen a start %d",
-			ErrCopied, m.incarnation.Start, mine.Name, mine.Incarnation.Start)
-	case mine.Active && mine.Incarnation == m.incarnation:
+	case mine.State == Active && mine.Incarnation == m.incarnation:
 		if m.incarnationEnd == 0 {
 			m.incarnationEnd = now.Add(m.state.View.Lease)
 		}

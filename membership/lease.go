@@ -20,14 +20,14 @@ func (m *Machine) beat(now clock.Time) {
 		return
 	}
 	m.said, m.nextBeat = report, now.Add(timing.Beat())
-	if m.wish != Serve {
+	if m.wish != Serve && m.quorate && m.settledAt == 0 { // the answers say who has stored the view
 		m.nextBeat = now.Add(hurry)
 	}
 	m.sendToOthers(m.heartbeat(report, now))
 	m.strangers = slices.DeleteFunc(m.strangers, func(p peer) bool { return now.Sub(p.reportAt) > timing.Lease })
 	if m.isMember {
 		me := &m.peers[m.self]
-		me.report, me.reportAt, me.contact = report, now, now
+		me.report, me.latest, me.reportAt, me.contact = report, *report, now, now
 		if m.acknowledge(m.self, m.incarnation, now) {
 			m.extendLease(me, now)
 		}
@@ -40,16 +40,14 @@ func (m *Machine) heartbeat(report *Report, now clock.Time) Message {
 
 // report returns what the node has to say; m.said itself if nothing changed.
 func (m *Machine) report(now clock.Time) *Report {
-	r := Report{Name: m.state.Name, Addr: m.addr, Incarnation: m.incarnation, Wish: m.wish}
+	r := Report{Name: m.state.Name, Addr: m.addr, Incarnation: m.incarnation, Wish: m.wish, Speaks: m.speaks, DiskFailing: m.diskFailing}
 	if v := m.state.View; v != nil {
 		reached := m.Reached(now)
-		r.Quorate = reached.Len() >= v.Majority()
+		r.Eligible = reached.Len() >= v.Majority() && m.isRecorded()
 		r.ReachesAll = m.active.Minus(reached).Empty()
 	}
 	if m.isMember {
-		// A process knows that its own earlier incarnations are over. Of an earlier
-		// process it knows only what that one wrote down.
-		if mine := m.member(); mine.Active && (mine.Incarnation == m.state.Ended || mine.Incarnation.SameProcess(m.incarnation) && mine.Incarnation != m.incarnation) {
+		if mine := m.member(); mine.State == Active && m.hasEnded(mine.Incarnation) {
 			r.Ended = mine.Incarnation
 		}
 		// A vote that binds must end in a view, even if its proposer has died.
@@ -61,6 +59,17 @@ func (m *Machine) report(now clock.Time) *Report {
 	}
 	changed := r // a copy, so that only a change allocates
 	return &changed
+}
+
+// hasEnded reports whether one of the node's incarnations is surely over. A process
+// knows that of its own. Of an earlier process it knows only what that one wrote down.
+func (m *Machine) hasEnded(mine Incarnation) bool {
+	return mine == m.state.Ended || mine.SameProcess(m.incarnation) && mine != m.incarnation
+}
+
+// Quorate reports whether the node has two-way contact with a majority.
+func (m *Machine) Quorate(now clock.Time) bool {
+	return m.state.View != nil && m.Reached(now).Len() >= m.state.View.Majority()
 }
 
 // Reached returns the members that the node has two-way contact with.
@@ -80,7 +89,8 @@ func (m *Machine) Reached(now clock.Time) (reached lock.Set) {
 func (m *Machine) Missing(now clock.Time) lock.Set {
 	missing := m.active.Minus(m.Reached(now))
 	for p := range m.active.All() {
-		if m.peers[p].incarnation.Start > m.state.View.Members[p].Incarnation.Start {
+		restarted := m.peers[p].latest.Incarnation.Start > m.state.View.Members[p].Incarnation.Start
+		if restarted && m.peers[p].id != m.state.ID {
 			missing.Add(p)
 		}
 	}
@@ -100,7 +110,7 @@ func (m *Machine) expired(now clock.Time) (incarnations lock.Set) {
 // acknowledge promises to protect an incarnation, if it is active and not withdrawn from.
 func (m *Machine) acknowledge(p lock.Peer, incarnation Incarnation, now clock.Time) bool {
 	v := m.state.View
-	if !m.isMember || !v.Members[p].Active || v.Members[p].Incarnation != incarnation || m.state.Vote.Withdrawn.Has(p) {
+	if !m.isMember || v.Members[p].State != Active || v.Members[p].Incarnation != incarnation || m.state.Vote.Withdrawn.Has(p) {
 		return false
 	}
 	// After a crash, the promise is kept for as long as the stored view says.
@@ -120,7 +130,7 @@ func (m *Machine) onHeartbeat(from ID, msg *Message, now clock.Time) (news bool)
 		p = &m.strangers[len(m.strangers)-1]
 	}
 	if p != nil {
-		p.reportAt, p.incarnation = now, msg.Report.Incarnation
+		p.reportAt, p.latest = now, *msg.Report
 		news = p.stored != msg.Stored
 		p.stored = msg.Stored
 	}
@@ -170,7 +180,7 @@ func (m *Machine) onAck(from ID, msg *Message, now clock.Time) (news bool) {
 func (m *Machine) refusal(heard *Member) error {
 	v := m.state.View
 	switch {
-	case heard.Active && heard.Name == m.state.Name: // one that is down makes way
+	case heard.State == Active && heard.Name == m.state.Name: // one that is down makes way
 		return fmt.Errorf("%w: %q is an active member at %s", ErrNameTaken, heard.Name, heard.Addr)
 	case m.active.Len() == lock.MaxPeers && v.Named(m.state.Name) == nil:
 		return ErrFull

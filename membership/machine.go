@@ -12,21 +12,23 @@ import (
 var (
 	ErrNameTaken = errors.New("the name is taken")
 	ErrFull      = fmt.Errorf("the cluster has %d members, which is the limit", lock.MaxPeers)
-	ErrCopied    = errors.New("the data directory is an old copy or a clone")
+	ErrTooOld    = errors.New("the cluster has moved to a newer protocol")
 )
 
 // Machine is one node's views and leases. It is pure: the time is an argument,
 // messages go to Sends, and the caller stores what Unsaved returns.
 //
 // lease.go has the heartbeats and the rules that make a lease safe, paxos.go
-// the voting, plan.go what to propose, and install.go the move to a new view.
+// the voting, plan.go and roster.go what to propose, install.go the move to a new
+// view, depart.go when a node may exit, and copy.go how copied directories are found.
 type Machine struct {
 	// Sends is the messages to send, which the caller takes and empties.
 	Sends []Envelope
 
-	state State
-	addr  string
-	err   error
+	state  State
+	addr   string
+	speaks Version
+	err    error
 
 	// The view's members, by position, and the nodes outside it that are heard from.
 	peers     []peer
@@ -45,6 +47,11 @@ type Machine struct {
 	nextBeat       clock.Time
 	wake           clock.Time
 
+	// As of the last review.
+	quorate      bool
+	dispensable  bool       // see Departed
+	couldAgreeAt clock.Time // when a majority was last able to vote, or 0
+
 	installedAt clock.Time
 	settledAt   clock.Time // when a majority was first known to have stored the view, or 0
 	votedAt     clock.Time // when the vote began to bind, or 0
@@ -53,31 +60,34 @@ type Machine struct {
 	changes, saving, saved uint64
 	savingView, stored     *View // nil before the first
 	unsent                 []heldVote
+	recordedBy             uint64 // the change that put this process in the lineage, or 0
+	diskFailing            bool
 
 	proposer
 }
 
 // peer is what a node knows of another, or of itself.
 type peer struct {
-	id          ID
-	report      *Report     // its latest heartbeat in this epoch, or nil
-	incarnation Incarnation // in its latest heartbeat of any epoch
-	reportAt    clock.Time  // when any heartbeat last arrived
-	contact     clock.Time  // when we sent the last heartbeat that it answered, or 0
-	stored      uint64
-	ackedUs     clock.Time // when we sent the last heartbeat that it acknowledged in this epoch, or 0
-	protected   clock.Time // until then, a lease that we gave its active incarnation may be running
+	id        ID
+	report    *Report    // its latest heartbeat in this epoch, or nil
+	latest    Report     // its latest heartbeat of any epoch
+	reportAt  clock.Time // when any heartbeat last arrived
+	contact   clock.Time // when we sent the last heartbeat that it answered, or 0
+	stored    uint64
+	ackedUs   clock.Time // when we sent the last heartbeat that it acknowledged in this epoch, or 0
+	protected clock.Time // until then, a lease that we gave its active incarnation may be running
 }
 
 // New starts a process's machine. The caller has counted this start in
 // state.Starts, and stored that. Times must be above 0.
 func New(state State, addr string, nonce uint32, now clock.Time) *Machine {
-	m := &Machine{state: state, addr: addr, incarnation: Incarnation{Start: state.Starts, Nonce: nonce, N: 1}, wake: now}
+	m := &Machine{state: state, addr: addr, speaks: MaxVersion, incarnation: Incarnation{Start: state.Starts, Nonce: nonce, N: 1}, wake: now}
+	m.err = state.Lineage.Check()
 	if state.View != nil {
 		m.stored = state.View
 		m.state.View = nil
 		m.adopt(state.View, now)
-		if m.state.Vote = state.Vote; state.Vote.binds() {
+		if state.Vote.binds() {
 			m.votedAt = now
 		}
 	}
@@ -102,7 +112,7 @@ func (m *Machine) LeaseEnd() clock.Time { return m.leaseEnd }
 // Participates reports whether the lock algorithm counts on this process. A
 // process never answers for an earlier one, whose holders may be alive.
 func (m *Machine) Participates() bool {
-	return m.isMember && m.member().Active && m.member().Incarnation.SameProcess(m.incarnation)
+	return m.isMember && m.member().State == Active && m.member().Incarnation.SameProcess(m.incarnation)
 }
 
 // Err returns the reason that the node must stop, if there is one.
@@ -154,30 +164,6 @@ func (m *Machine) Suspect(id ID, now clock.Time) {
 	}
 }
 
-// Wish returns the place that the node wants in the view.
-func (m *Machine) Wish() Wish { return m.wish }
-
-// SetWish changes that. A wish to stop or leave consents to the end of this
-// process's incarnations, so its holders must be gone.
-func (m *Machine) SetWish(wish Wish, now clock.Time) {
-	if m.wish = wish; wish != Serve {
-		if m.Participates() {
-			m.state.Ended = m.member().Incarnation
-			m.changes++
-		}
-		m.endIncarnation()
-	}
-	m.Tick(now)
-}
-
-// Departed reports whether a majority has stored a view that grants the wish
-// to stop or leave. Until then the node keeps answering, or a cluster of two
-// might never learn of it.
-func (m *Machine) Departed() bool {
-	gone := !m.isMember || m.wish == Stop && !m.member().Active
-	return m.wish != Serve && gone && (m.settledAt != 0 || m.state.View == nil)
-}
-
 // NeedView asks for a new view, changed or not.
 func (m *Machine) NeedView(now clock.Time) {
 	if !m.needsView {
@@ -203,7 +189,8 @@ func (m *Machine) Dirty() bool { return m.saved != m.changes }
 // Saved says that the state from the last Unsaved is on disk.
 func (m *Machine) Saved(now clock.Time) {
 	m.checkIncarnation(now)
-	if m.saved = m.saving; m.stored != m.savingView {
+	m.saved = m.saving
+	if m.stored != m.savingView {
 		m.stored = m.savingView
 		if !m.isMember {
 			m.nextBeat = now // a joiner can now be admitted
@@ -222,10 +209,16 @@ func (m *Machine) review(now clock.Time) {
 	// The proposer's own vote can install a view, which calls for another look.
 	for epoch := uint64(0); epoch != m.epoch() && m.err == nil; {
 		epoch = m.epoch()
+		m.quorate = m.Quorate(now)
+		m.recordProcess()
 		m.beat(now)
 		m.noteSettled(now)
 		m.propose(now)
 	}
+	if m.canAgree(now) {
+		m.couldAgreeAt = now
+	}
+	m.dispensable = m.isDispensable(now)
 	m.wakeBy(m.nextBeat, now)
 	m.wakeBy(m.incarnationEnd, now)
 	for p := range m.active.All() {

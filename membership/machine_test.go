@@ -19,7 +19,7 @@ var large = flag.Bool("large", false, "count heartbeats among 256 members too")
 func activeView(size int) *View {
 	v := &View{Cluster: 1, Epoch: 1, Lease: 5 * time.Second}
 	for i := range size {
-		v.Members = append(v.Members, Member{ID: ID(i + 1), Name: fmt.Sprint(i), Active: true, Incarnation: Incarnation{Start: 1, N: 1}})
+		v.Members = append(v.Members, Member{ID: ID(i + 1), Name: fmt.Sprint(i), State: Active, Incarnation: Incarnation{Start: 1, N: 1}})
 	}
 	return v
 }
@@ -55,7 +55,8 @@ func TestAnIdleMemberSendsEachPeerEightMessagesASecond(t *testing.T) {
 		}
 		second() // they meet
 		each := second() / size
-		if t.Logf("%d members: %d a second each", size, each); each != 8*(size-1) || machines[0].LeaseEnd() <= now {
+		t.Logf("%d members: %d a second each", size, each)
+		if each != 8*(size-1) || machines[0].LeaseEnd() <= now {
 			t.Errorf("want %d, and a lease", 8*(size-1))
 		}
 	}
@@ -64,7 +65,8 @@ func TestAnIdleMemberSendsEachPeerEightMessagesASecond(t *testing.T) {
 func TestAFullClusterTurnsANewcomerAway(t *testing.T) {
 	for size, want := range map[int]error{lock.MaxPeers - 1: nil, lock.MaxPeers: ErrFull} {
 		m := New(State{ID: 1000, Name: "newcomer", Starts: 1, View: activeView(size)}, "", 0, 1)
-		if m.Receive(1, &Message{Kind: Ack, Epoch: 1, Sent: 1}, 2); !errors.Is(m.Err(), want) {
+		m.Receive(1, &Message{Kind: Ack, Epoch: 1, Sent: 1}, 2)
+		if !errors.Is(m.Err(), want) {
 			t.Errorf("%d members: %v", size, m.Err())
 		}
 	}
@@ -84,7 +86,7 @@ func TestAWithdrawalBindsEvenAcrossARestart(t *testing.T) {
 		m.Receive(1, &Message{Kind: Heartbeat, Epoch: 1, Report: &Report{Incarnation: view.Members[0].Incarnation}}, late)
 		return m.Sends[0].Incarnation == view.Members[0].Incarnation
 	}
-	state := State{ID: 3, Starts: 2, View: view}
+	state := State{ID: 3, Starts: 2, Lineage: Lineage{Confirmed: 1}, View: view}
 	if !acknowledges(New(state, "", 0, 1)) {
 		t.Fatal("an active incarnation is not acknowledged")
 	}
@@ -92,7 +94,9 @@ func TestAWithdrawalBindsEvenAcrossARestart(t *testing.T) {
 	if !asksToEvict(m, late) || acknowledges(m) {
 		t.Error("want a withdrawal, and no acknowledgement after it")
 	}
-	if state, _ = m.Unsaved(); acknowledges(New(state, "", 1, late)) {
+	state, _ = m.Unsaved()
+	state.Starts++
+	if acknowledges(New(state, "", 1, late)) {
 		t.Error("a restart undid the withdrawal")
 	}
 }

@@ -65,10 +65,12 @@ type Report struct {
 	Incarnation Incarnation
 	Wish        Wish
 	Ended       Incarnation // its incarnation in the view, if it consents to that incarnation's end
-	Quorate     bool        // it has two-way contact with a majority
-	ReachesAll  bool        // and with every active member
+	Eligible    bool        // it reaches a majority, and its process is in its Lineage on disk
+	ReachesAll  bool        // it has two-way contact with every active member
 	NeedsView   bool        // any new view will do
 	Expired     lock.Set    // the active incarnations that it would withdraw from
+	DiskFailing bool        // it cannot store a vote
+	Speaks      Version     // the highest
 }
 
 // Ballot numbers a Paxos proposal. The proposer's start makes it unique without
@@ -85,9 +87,10 @@ func (b Ballot) less(o Ballot) bool {
 
 // State is what a node keeps on disk.
 type State struct {
-	ID     ID     `json:"id,string"`
-	Name   string `json:"name"`
-	Starts uint32 `json:"starts"`
+	ID      ID      `json:"id,string"`
+	Name    string  `json:"name"`
+	Starts  uint32  `json:"starts"`
+	Lineage Lineage `json:"lineage"`
 	// Ended is an incarnation that stopped cleanly, which a later process may say for it.
 	Ended Incarnation `json:"ended,omitzero"`
 	View  *View       `json:"view,omitempty"` // nil until the node has heard from a cluster

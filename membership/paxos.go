@@ -18,15 +18,15 @@ type proposer struct {
 	rivalAt   clock.Time // when another's ballot was last seen, or 0
 	lastRound uint64
 
-	ballot   Ballot // zero unless proposing
-	startAt  clock.Time
-	resendAt clock.Time
-	evict    lock.Set   // the incarnations that it asked to withdraw from
-	answered lock.Set   // in the current phase
-	refusals []lock.Set // each promise's withdrawals
-	prior    Ballot     // the highest that any promise had accepted
-	priorOf  *View
-	value    *View // set in the second phase
+	ballot      Ballot // zero unless proposing
+	startAt     clock.Time
+	resendAt    clock.Time
+	evict       lock.Set   // the incarnations that it asked to withdraw from
+	answered    lock.Set   // in the current phase
+	withdrawals []lock.Set // of each promise
+	prior       Ballot     // the highest that any promise had accepted
+	priorOf     *View
+	value       *View // set in the second phase
 }
 
 // heldVote is a promise or an acceptance that is not yet on disk.
@@ -125,7 +125,7 @@ func (m *Machine) deliver(e Envelope, now clock.Time) {
 
 func (m *Machine) onPromise(voter lock.Peer, msg *Message) {
 	m.answered.Add(voter)
-	m.refusals[voter] = msg.Incarnations
+	m.withdrawals[voter] = msg.Incarnations
 	if msg.View != nil && m.prior.less(msg.Prior) {
 		m.prior, m.priorOf = msg.Prior, msg.View
 	}
@@ -134,7 +134,7 @@ func (m *Machine) onPromise(voter lock.Peer, msg *Message) {
 // propose starts a ballot when a change is wanted and it is this node's turn,
 // and moves its ballot on.
 func (m *Machine) propose(now clock.Time) {
-	if !m.isMember || !m.said.Quorate || m.epoch() == lock.MaxEpoch {
+	if !m.isMember || !m.quorate || m.state.View.EpochsLeft() == 0 {
 		m.ballot, m.wantedAt = Ballot{}, 0
 		return
 	}
@@ -149,10 +149,11 @@ func (m *Machine) propose(now clock.Time) {
 	v := m.state.View
 	if m.value == nil && m.answered.Len() >= v.Majority() {
 		// The first majority to promise may not be the one that withdraws.
-		evicted := m.agreedOn(func(p lock.Peer) lock.Set { return m.refusals[p] })
+		evicted := m.agreedOn(func(p lock.Peer) lock.Set { return m.withdrawals[p] })
 		if m.evict.Minus(evicted).Empty() || now.Sub(m.startAt) >= turnDelay {
-			if m.value = m.priorOf; m.value == nil {
-				m.value, _ = m.plan(evicted, now)
+			m.value = m.priorOf
+			if m.value == nil {
+				m.value = m.plan(evicted, now)
 			}
 			m.answered, m.resendAt = lock.Set{}, now
 		}
@@ -187,7 +188,7 @@ func (m *Machine) startBallot(now clock.Time) bool {
 		}
 		return incarnations
 	})
-	if _, wanted := m.plan(evict, now); !wanted {
+	if !m.isWanted(m.plan(evict, now), now) {
 		m.wantedAt = 0
 		return false
 	}
@@ -201,7 +202,7 @@ func (m *Machine) startBallot(now clock.Time) bool {
 	m.proposer = proposer{
 		order: m.order, wantedAt: m.wantedAt, lastRound: m.lastRound,
 		ballot:  Ballot{Round: max(m.lastRound, m.state.Vote.Promised.Round) + 1, Proposer: m.state.ID, Start: m.incarnation.Start},
-		startAt: now, resendAt: now, evict: evict, refusals: make([]lock.Set, len(m.peers)),
+		startAt: now, resendAt: now, evict: evict, withdrawals: make([]lock.Set, len(m.peers)),
 	}
 	return true
 }
@@ -226,7 +227,8 @@ func (m *Machine) agreedOn(setOf func(lock.Peer) lock.Set) (incarnations lock.Se
 	var votes [lock.MaxPeers]uint16
 	for voter := range m.peers {
 		for p := range setOf(lock.Peer(voter)).All() {
-			if votes[p]++; int(votes[p]) >= m.state.View.Majority() && m.active.Has(p) {
+			votes[p]++
+			if int(votes[p]) >= m.state.View.Majority() && m.active.Has(p) {
 				incarnations.Add(p)
 			}
 		}

@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -21,38 +22,82 @@ func (m *Machine) SetOrder(order *Order, now clock.Time) {
 	m.Tick(now)
 }
 
-// plan returns the view that should come next, given the incarnations that a majority
-// has withdrawn from, and whether anyone needs it.
-func (m *Machine) plan(evicted lock.Set, now clock.Time) (next *View, wanted bool) {
+// plan returns the view that should come next, given the incarnations that a
+// majority has withdrawn from.
+func (m *Machine) plan(evicted lock.Set, now clock.Time) *View {
 	v := m.state.View
-	next = v.successor()
+	next := v.successor()
 	// Leases from before a recovery were given by members that are gone.
 	next.Recovered = v.Recovered && now.Sub(m.installedAt) < outlast(v.LongestLease())
 
-	allHeard := true
+	m.takeDown(next, evicted, now)
+	if !next.Recovered {
+		m.bringUp(next, now)
+		// A change of members restarts timers, so it waits for any failover to end.
+		if m.hearsAllActive(next, now) {
+			m.changeRoster(next, now)
+		}
+	}
+	m.reconfigure(next, now)
+	next.raiseVersion()
+	return next
+}
+
+// takeDown ends the incarnations that were evicted, or that consent.
+func (m *Machine) takeDown(next *View, evicted lock.Set, now clock.Time) {
 	for i := range next.Members {
 		member, r := &next.Members[i], m.freshReport(&m.peers[i], now)
 		if evicted.Has(lock.Peer(i)) || r != nil && r.Ended == member.Incarnation {
-			member.Active = false
+			member.State = Down
 		}
-		if r == nil {
-			allHeard = allHeard && !member.Active
-			continue
-		}
-		wanted = wanted || r.NeedsView
-		if !member.Active && !next.Recovered && r.Wish == Serve && r.Quorate && r.Incarnation.After(member.Incarnation) {
-			member.Active, member.Incarnation, member.Addr = true, r.Incarnation, r.Addr
-		}
-		allHeard = allHeard && (!member.Active || member.Incarnation == r.Incarnation)
 	}
+}
 
-	// Majorities of two views overlap only if they differ by one member at most.
-	// Such a change restarts timers, so it waits for any failover to end.
-	if allHeard && !next.Recovered && !m.removeOne(next, now) {
-		m.admitOne(next, now)
+// bringUp makes members active that are down and offer a new incarnation.
+func (m *Machine) bringUp(next *View, now clock.Time) {
+	for p := range next.InState(Down).All() {
+		member, r := &next.Members[p], m.freshReport(&m.peers[p], now)
+		if r != nil && m.mayServe(r) && r.Incarnation.After(member.Incarnation) {
+			member.activate(r)
+		}
 	}
-	m.reconfigure(next, now)
-	return next, wanted || !slices.Equal(next.Members, v.Members) || next.Recovered != v.Recovered ||
+}
+
+func (m *Machine) mayServe(r *Report) bool {
+	return r.Wish == Serve && r.Eligible && r.Speaks >= m.state.View.Version
+}
+
+func (m *Member) activate(r *Report) {
+	m.State, m.Incarnation, m.Addr, m.Speaks = Active, r.Incarnation, r.Addr, r.Speaks
+}
+
+func (m *Machine) hearsAllActive(next *View, now clock.Time) bool {
+	for p := range next.Active().All() {
+		if r := m.freshReport(&m.peers[p], now); r == nil || r.Incarnation != next.Members[p].Incarnation {
+			return false
+		}
+	}
+	return true
+}
+
+// raiseVersion counts members that are down too, since they still vote.
+func (v *View) raiseVersion() {
+	common := v.Members[0].Speaks
+	for i := range v.Members {
+		common = min(common, v.Members[i].Speaks)
+	}
+	v.Version = max(v.Version, common)
+}
+
+// isWanted reports whether a planned view changes anything, or a member needs it regardless.
+func (m *Machine) isWanted(next *View, now clock.Time) bool {
+	for i := range m.peers {
+		if r := m.freshReport(&m.peers[i], now); r != nil && r.NeedsView {
+			return true
+		}
+	}
+	v := m.state.View
+	return !slices.Equal(next.Members, v.Members) || next.Recovered != v.Recovered ||
 		next.Lease != v.Lease || next.Former != v.Former || next.Algorithm != v.Algorithm
 }
 
@@ -63,45 +108,6 @@ func (m *Machine) freshReport(p *peer, now clock.Time) *Report {
 		return nil
 	}
 	return p.report
-}
-
-// removeOne removes a member that is down and has a reason to go.
-func (m *Machine) removeOne(next *View, now clock.Time) bool {
-	silence := next.Timing().Silence()
-	for i, member := range next.Members {
-		if member.Active || !next.SurvivesWithout(lock.Peer(i)) {
-			continue
-		}
-		p := &m.peers[i]
-		r := m.freshReport(p, now)
-		leaves := r != nil && r.Wish == Leave
-		absent := now.Sub(p.reportAt) >= silence && p.id != m.state.ID
-		replaced := slices.ContainsFunc(m.strangers, func(s peer) bool {
-			return m.mayJoin(&s, now) && s.report.Name == member.Name
-		})
-		if leaves || m.order != nil && m.order.Remove == member.ID || absent && (replaced || len(next.Members) > keptMembers) {
-			next.Members = slices.Delete(next.Members, i, i+1)
-			return true
-		}
-	}
-	return false
-}
-
-func (m *Machine) admitOne(next *View, now clock.Time) {
-	for i := range m.strangers {
-		s := &m.strangers[i]
-		if r := s.report; m.mayJoin(s, now) && next.Named(r.Name) == nil && len(next.Members) < lock.MaxPeers {
-			next.add(Member{ID: s.id, Name: r.Name, Addr: r.Addr, Active: true, Incarnation: r.Incarnation})
-			return
-		}
-	}
-}
-
-// mayJoin reports whether a node wants to be a member, would hold nobody up,
-// and would find its way back after a crash.
-func (m *Machine) mayJoin(s *peer, now clock.Time) bool {
-	r := m.freshReport(s, now)
-	return r != nil && r.Wish == Serve && r.Quorate && r.ReachesAll && s.stored != 0
 }
 
 func (m *Machine) reconfigure(next *View, now clock.Time) {
@@ -132,11 +138,16 @@ func (m *Machine) Recover(salt uint16, now clock.Time) error {
 	v := m.state.View
 	next := v.successor()
 	next.Epoch += leap + uint64(salt)
-	next.Recovered, next.Members = true, nil
-	for p := range m.Reached(now).All() {
-		survivor := v.Members[p]
-		survivor.Active = false
-		next.Members = append(next.Members, survivor)
+	if next.Epoch > lock.MaxEpoch {
+		return fmt.Errorf("%w: a recovery takes %d, and %d are left", ErrNoEpochs, next.Epoch-v.Epoch, v.EpochsLeft())
+	}
+	next.Recovered = true
+	survivors := m.Reached(now)
+	for i := range slices.Backward(v.Members) {
+		next.Members[i].State = Down
+		if !survivors.Has(lock.Peer(i)) {
+			next.remove(lock.Peer(i))
+		}
 	}
 	if err := next.Check(); err != nil {
 		return err

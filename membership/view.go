@@ -10,7 +10,7 @@
 package membership
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -33,11 +33,42 @@ type Incarnation struct {
 }
 
 // SameProcess reports whether two incarnations belong to one start.
-func (r Incarnation) SameProcess(o Incarnation) bool { return r.Start == o.Start && r.Nonce == o.Nonce }
+func (i Incarnation) SameProcess(o Incarnation) bool { return i.Start == o.Start && i.Nonce == o.Nonce }
 
-// After reports whether r is a later incarnation than o.
-func (r Incarnation) After(o Incarnation) bool {
-	return r.Start > o.Start || r.SameProcess(o) && r.N > o.N
+// After reports whether i is a later incarnation than o.
+func (i Incarnation) After(o Incarnation) bool {
+	return i.Start > o.Start || i.SameProcess(o) && i.N > o.N
+}
+
+// MemberState is a member's part in the lock algorithm. Every member votes,
+// whatever its state. The numbers are part of the wire protocol.
+//
+//	Down ── it offers a new incarnation ──▶ Active
+//	Down ◀── it consents, or its lease has ended ── Active
+type MemberState uint8
+
+const (
+	Down   MemberState = iota // it has no lease, and nobody asks it for locks
+	Active                    // its incarnation may hold locks, and must answer requests
+
+	MemberStates = iota
+)
+
+var stateNames = [MemberStates]string{Down: "down", Active: "active"}
+
+func (s MemberState) String() string { return stateNames[s] }
+
+// MarshalText returns the state's name.
+func (s MemberState) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText reads a state's name.
+func (s *MemberState) UnmarshalText(name []byte) error {
+	i := slices.Index(stateNames[:], string(name))
+	if i < 0 {
+		return fmt.Errorf("a member cannot be %q", name)
+	}
+	*s = MemberState(i)
+	return nil
 }
 
 // Member is a voter. The lock algorithm runs among those that are active.
@@ -45,9 +76,27 @@ type Member struct {
 	ID          ID          `json:"id,string"`
 	Name        string      `json:"name"`
 	Addr        string      `json:"address"`
-	Active      bool        `json:"active"`
-	Incarnation Incarnation `json:"run"` // the active incarnation, or else the last
+	State       MemberState `json:"state"`
+	Incarnation Incarnation `json:"incarnation"` // the active one, or else the last
+	Speaks      Version     `json:"speaks"`      // the highest version of that incarnation
 }
+
+// Removal is what a view remembers of a former member, to tell if it comes back as a copy.
+type Removal struct {
+	ID          ID          `json:"id,string"`
+	Incarnation Incarnation `json:"incarnation"`
+}
+
+// Version numbers the protocol between agents. An addition that older agents
+// can ignore, and drop when they pass a view on, needs no new version. Any other
+// raises MaxVersion, and is used only once View.Version has reached it.
+type Version uint32
+
+// The versions that this build speaks.
+const (
+	MinVersion Version = 2
+	MaxVersion Version = 2
+)
 
 // View is one agreed state of the cluster. It never changes once made.
 type View struct {
@@ -62,6 +111,11 @@ type View struct {
 	// so nobody becomes active until all earlier leases have ended.
 	Recovered bool     `json:"recovered,omitempty"`
 	Members   []Member `json:"members"` // sorted by ID; a member's index is its lock.Peer
+	// Vacancy says that a member was removed for a newcomer, who is yet to be admitted.
+	Vacancy bool      `json:"vacancy,omitempty"`
+	Removed []Removal `json:"removed,omitempty"` // the latest last
+	// Version is spoken by every member, and never falls. It is 0 until all have been active.
+	Version Version `json:"version"`
 }
 
 // Limits on a view.
@@ -70,9 +124,8 @@ const (
 	MaxLease = 10 * time.Minute
 	// MaxText bounds a member's name and its address.
 	MaxText = 255
-	// keptMembers is the size up to which members that are down keep their
-	// vote. Above it they are removed, so that a fleet can shrink.
-	keptMembers = 5
+	// MaxRemoved bounds the former members that a view remembers.
+	MaxRemoved = lock.MaxPeers
 )
 
 // Find returns the position of a member.
@@ -110,14 +163,40 @@ func (v *View) epoch() uint64 {
 func (v *View) Majority() int { return len(v.Members)/2 + 1 }
 
 // Active returns the members that are active.
-func (v *View) Active() (active lock.Set) {
+func (v *View) Active() lock.Set { return v.InState(Active) }
+
+// InState returns the members that are in a state.
+func (v *View) InState(state MemberState) (members lock.Set) {
 	for i := range v.Members {
-		if v.Members[i].Active {
-			active.Add(lock.Peer(i))
+		if v.Members[i].State == state {
+			members.Add(lock.Peer(i))
 		}
 	}
-	return active
+	return members
 }
+
+// lastIncarnation returns that of a member or a former one, and otherwise zero.
+func (v *View) lastIncarnation(id ID) Incarnation {
+	if p, ok := v.Find(id); ok {
+		return v.Members[p].Incarnation
+	}
+	for _, r := range v.Removed {
+		if r.ID == id {
+			return r.Incarnation
+		}
+	}
+	return Incarnation{}
+}
+
+// ErrNoEpochs says that no further view can be made. The epoch is the high part
+// of every token, so it cannot start again.
+var ErrNoEpochs = errors.New("the cluster has run out of epochs")
+
+// EpochsLeft returns how many more views the cluster can have.
+func (v *View) EpochsLeft() uint64 { return lock.MaxEpoch - v.Epoch }
+
+// IsShortOfEpochs reports whether three quarters of the epochs are used.
+func (v *View) IsShortOfEpochs() bool { return v.EpochsLeft() <= lock.MaxEpoch/4 }
 
 // Names returns the names of a set of members, sorted.
 func (v *View) Names(set lock.Set) []string {
@@ -159,19 +238,6 @@ func CheckLease(lease time.Duration) error {
 func (v *View) successor() *View {
 	next := *v
 	next.Epoch++
-	next.Members = slices.Clone(v.Members)
+	next.Members, next.Removed = slices.Clone(v.Members), slices.Clone(v.Removed)
 	return &next
-}
-
-func (v *View) add(m Member) {
-	at, _ := slices.BinarySearchFunc(v.Members, m.ID, func(m Member, id ID) int { return cmp.Compare(m.ID, id) })
-	v.Members = slices.Insert(v.Members, at, m)
-}
-
-// SurvivesWithout reports whether, with a member removed, those who are active
-// would still be a majority.
-func (v *View) SurvivesWithout(p lock.Peer) bool {
-	active := v.Active()
-	active.Remove(p)
-	return active.Len() > (len(v.Members)-1)/2
 }

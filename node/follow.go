@@ -7,7 +7,7 @@ import (
 	"github.com/ralock/ralock/membership"
 )
 
-// followLocked tells the mesh, the observer and the log of a new view or run.
+// followLocked tells the mesh, the observer and the log of a new view or incarnation.
 func (n *Node) followLocked() {
 	members := n.site.Members
 	if n.run != members.Incarnation() && n.site.Wish() == membership.Serve {
@@ -26,6 +26,9 @@ func (n *Node) followLocked() {
 	n.later(func() {
 		n.log.Info().Uint64("epoch", view.Epoch).Int("members", len(view.Members)).Int("active", view.Active().Len()).
 			Strs("changes", changes(old, view)).Msg("new view")
+		if warning := epochWarning(view); warning != "" {
+			n.log.Warn().Msg(warning)
+		}
 	})
 }
 
@@ -37,10 +40,10 @@ func changes(old, view *membership.View) (list []string) {
 		switch p, known := old.Find(m.ID); {
 		case !known:
 			list = append(list, m.Name+" joined")
-		case m.Active && m.Incarnation != old.Members[p].Incarnation:
+		case m.State == membership.Active && m.Incarnation != old.Members[p].Incarnation:
 			list = append(list, m.Name+" is active")
-		case !m.Active && old.Members[p].Active:
-			list = append(list, m.Name+" is down")
+		case m.State != old.Members[p].State:
+			list = append(list, m.Name+" is "+m.State.String())
 		}
 	}
 	for _, m := range old.Members {

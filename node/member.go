@@ -26,22 +26,27 @@ type member struct {
 	gossip  *gossip.Gossip
 	mesh    *wire.Mesh
 
-	saves    chan struct{}
-	ordering sync.Mutex // one operator's order at a time
+	saves    chan struct{}  // wakes saveChanges
+	saving   sync.WaitGroup // apart from the other tasks, since a disk can hang
+	ordering sync.Mutex     // one operator's order at a time
 	stopWork func()
 	stopOnce sync.Once
 	done     chan struct{}
 
 	// The node's mutex guards the rest.
-	view         *membership.View // as last followed
-	run          membership.Incarnation
-	problem      string // as last logged
+	view         *membership.View       // as last followed
+	run          membership.Incarnation // as last followed
+	problem      string                 // as last logged
 	healthLogged bool
 	joinErr      error // from the last try at the sponsors
 	diskErr      error
 	left         bool
 	err          error
 }
+
+// ErrCopied is the error of a node whose data directory was restored from a
+// backup, or cloned. Starting again does not help until the directory is wiped.
+var ErrCopied = membership.ErrCopied
 
 // Done returns a channel that is closed once the node has stopped: it was
 // closed, it left its cluster, or it met an error.
@@ -92,5 +97,5 @@ func (n *Node) problemLocked() string {
 }
 
 func (n *Node) quorateLocked() bool {
-	return n.view != nil && n.site.Members.Reached(boottime.Now()).Len() >= n.view.Majority()
+	return n.site.Members.Quorate(boottime.Now())
 }

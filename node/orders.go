@@ -23,6 +23,9 @@ func (n *Node) votingView() (*membership.View, error) {
 	if _, member := n.site.Members.Self(); !member || !n.quorateLocked() {
 		return nil, unavailable(n.problemLocked())
 	}
+	if n.view.EpochsLeft() == 0 {
+		return nil, unavailable(epochWarning(n.view))
+	}
 	return n.view, nil
 }
 
@@ -49,10 +52,12 @@ func (n *Node) leave(drain time.Duration) error {
 	if err != nil {
 		return err
 	}
-	if self, _ := view.Find(n.site.Members.ID()); len(view.Members) == 1 {
+	if len(view.Members) == 1 {
 		return errors.New("the last member cannot leave; stop its agent and delete its data directory instead")
-	} else if !view.SurvivesWithout(self) {
-		return errors.New("without this node, the active members would be no majority; first bring back those that are down, or `ralock force-leave` them")
+	}
+	if !n.clusterSurvivesLeaving() {
+		return errors.New("without this node, the active members that can vote would be no majority; " +
+			"first mend failing disks, and bring back the members that are down or `ralock force-leave` them")
 	}
 
 	ctx, cancel := context.WithTimeout(context.Background(), drain)
@@ -72,6 +77,13 @@ func (n *Node) leave(drain time.Duration) error {
 	return nil
 }
 
+func (n *Node) clusterSurvivesLeaving() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	self, member := n.site.Members.Self()
+	return !member || n.site.Members.SurvivesWithout(self)
+}
+
 func (n *Node) forceLeave(name string) error {
 	n.ordering.Lock()
 	defer n.ordering.Unlock()
@@ -82,7 +94,7 @@ func (n *Node) forceLeave(name string) error {
 	member := view.Named(name)
 	if member == nil {
 		return fmt.Errorf("there is no member %q; `ralock members` lists them", name)
-	} else if member.Active {
+	} else if member.State != membership.Down {
 		return fmt.Errorf("%q is active; run `ralock leave` there, or stop it and wait until it is down", name)
 	}
 	return n.order(membership.Order{Remove: member.ID}, view.Lease, func() bool {

@@ -19,7 +19,8 @@ func Start(config Config) (_ *Node, err error) {
 	n := newNode(config)
 	n.started, n.saves, n.done = boottime.Now(), make(chan struct{}, 1), make(chan struct{})
 	n.stopWork = sync.OnceFunc(n.teardown)
-	if n.dir, err = store.Open(config.DataDir); err != nil {
+	n.dir, err = store.Open(config.DataDir)
+	if err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -31,7 +32,11 @@ func Start(config Config) (_ *Node, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := state.Lineage.Check(); err != nil {
+		return nil, n.advise(err)
+	}
 	n.name = state.Name
+	state.Starts++
 	if err := n.listen(state, keys); err != nil {
 		return nil, err
 	}
@@ -48,24 +53,24 @@ func Start(config Config) (_ *Node, err error) {
 	if err := n.serveClients(); err != nil {
 		return nil, err
 	}
-	n.tasks.Go(func() { n.saveChanges(keys) })
+	n.saving.Go(func() { n.saveChanges(state, keys) })
 	n.tasks.Go(func() { n.keepInTouch(sponsors) })
 	return n, nil
 }
 
-// listen opens the node's socket and port, and counts this start.
+// listen opens the node's socket and port, and stores the state that counts this start.
 func (n *Node) listen(state membership.State, keys wire.Keyring) error {
 	bind, advertise, err := n.config.addresses(n.ctx)
 	if err != nil {
 		return err
 	}
-	if n.port, err = wire.Listen(bind, advertise, n.log); err != nil {
+	n.port, err = wire.Listen(bind, advertise, n.log)
+	if err != nil {
 		return err
 	}
 	if err := n.openSocket(); err != nil {
 		return err
 	}
-	state.Starts++
 	if err := n.dir.Save(state); err != nil {
 		return err
 	}
@@ -73,10 +78,12 @@ func (n *Node) listen(state membership.State, keys wire.Keyring) error {
 	members := membership.New(state, n.Addr(), rand.Uint32(), boottime.Now())
 	self := wire.Identity{ID: state.ID, Process: members.Incarnation(), Addr: n.Addr()}
 	n.site, n.run = core.New(members, lock.MaxCounter, now()), members.Incarnation()
-	if n.mesh, err = wire.NewMesh(self, keys, links{n}, n.log); err != nil {
+	n.mesh, err = wire.NewMesh(self, keys, links{n}, n.log)
+	if err != nil {
 		return err
 	}
-	if n.gossip, err = gossip.Start(n.port, self.ID, self.Process, keys.GossipKeys()); err != nil {
+	n.gossip, err = gossip.Start(n.port, self.ID, self.Process, keys.GossipKeys())
+	if err != nil {
 		return err
 	}
 	n.step(func(core.Now) {})

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -16,12 +17,18 @@ func (n *Node) status() client.Status {
 	defer n.mu.Unlock()
 	now := boottime.Now()
 	s := client.Status{
-		Name: n.name, Address: n.Addr(), Coordinator: n.site.Coordinator(), CanStop: true,
+		Name: n.name, Address: n.Addr(), Coordinator: n.site.Coordinator(), CanStop: n.site.Members.CanStop(now),
 		Clients: len(n.sessions), Heartbeats: n.heartbeats, Sent: map[string]uint64{},
 	}
 	s.Problem, s.WaitingFor = n.site.Problem(now)
 	if n.view == nil && n.joinErr != nil {
 		s.Problem += ": " + strings.ReplaceAll(n.joinErr.Error(), "\n", "; ")
+	}
+	if n.listener != nil && n.listener.Err() != nil {
+		s.Problem = joinProblems("clients cannot reach the socket: "+n.listener.Err().Error(), s.Problem)
+	}
+	if s.Problem != "" && n.view != nil && n.view.EpochsLeft() == 0 {
+		s.Problem = joinProblems(membership.ErrNoEpochs.Error(), s.Problem)
 	}
 	s.Ready = s.Problem == ""
 	s.Held, s.Waiting = n.site.Counts()
@@ -34,33 +41,52 @@ func (n *Node) status() client.Status {
 	if v := n.view; v != nil {
 		timing := v.Timing()
 		s.Cluster, s.Epoch, s.Algorithm = v.Cluster.String(), v.Epoch, v.Algorithm
-		s.Members, s.Active = len(v.Members), v.Active().Len()
+		s.Members, s.Active = len(v.Members), v.Active().Minus(n.site.Members.Missing(now)).Len()
 		s.Lease, s.Outage, s.Grace = inSeconds(v.Lease), inSeconds(timing.Outage()), inSeconds(timing.Grace())
 		s.LeaseLeft = inSeconds(max(0, n.site.Members.LeaseEnd().Sub(now)))
-		if self, member := n.site.Members.Self(); member {
-			others := v.Active().Minus(n.site.Members.Missing(now))
-			others.Remove(self)
-			s.CanStop = others.Len() >= v.Majority()
-		}
+		s.EpochsLeft, s.EpochWarning = v.EpochsLeft(), epochWarning(v)
+		s.FailingDisks = v.Names(n.site.Members.FailingDisks())
+		_, s.Admitted = n.site.Members.Self()
 	}
 	return s
 }
 
-func (n *Node) members() []client.Member {
-	n.mu.Lock()
-	view, self := n.view, n.site.Members.ID()
-	n.mu.Unlock()
-	members, links := []client.Member{}, n.mesh.Links()
-	if view == nil {
-		view = &membership.View{}
+func joinProblems(first, second string) string {
+	if second == "" {
+		return first
 	}
-	for _, m := range view.Members {
-		member := client.Member{Name: m.Name, Address: m.Addr, State: "down", Link: "none"}
-		if m.Active {
-			member.State = "active"
+	return first + "; " + second
+}
+
+// epochWarning is empty while a cluster has plenty of epochs.
+func epochWarning(v *membership.View) string {
+	const remedy = "found a new cluster, whose tokens start low again"
+	switch {
+	case v.EpochsLeft() == 0:
+		return fmt.Sprintf("%v, so no member can join, restart or be taken down; %s", membership.ErrNoEpochs, remedy)
+	case v.IsShortOfEpochs():
+		return fmt.Sprintf("the cluster has %d epochs left, and each new view takes one; before they run out, %s", v.EpochsLeft(), remedy)
+	}
+	return ""
+}
+
+func (n *Node) members() []client.Member {
+	members, links := []client.Member{}, n.mesh.Links()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.view == nil {
+		return members
+	}
+	machine := n.site.Members
+	missing, failing := machine.Missing(boottime.Now()), machine.FailingDisks()
+	for i, m := range n.view.Members {
+		member := client.Member{Name: m.Name, Address: m.Addr, State: m.State.String(), Link: "none", DiskFailing: failing.Has(lock.Peer(i))}
+		// Without a majority no view can take the dead down.
+		if missing.Has(lock.Peer(i)) {
+			member.State = "silent"
 		}
 		switch link, linked := links[m.ID]; {
-		case m.ID == self:
+		case m.ID == machine.ID():
 			member.Link = "self"
 		case link.Relayed:
 			member.Link = "relayed"

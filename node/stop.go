@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
+	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/hint"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -18,18 +21,49 @@ func (n *Node) Close() error {
 	return n.Shutdown(ctx)
 }
 
-// Shutdown stops the node, which stays a member. It waits for its holders until
-// ctx ends, and then revokes their locks, which takes a lease at most. Once they
-// are gone it hands over, so the other members do not wait for it.
+// Shutdown stops the node, which can be started again. It waits for its holders
+// until ctx ends, and then revokes their locks, which takes a lease at most. Once
+// they are gone it hands over, so the other members do not wait for it. If they
+// would be no majority without it, it goes on voting until they are or ctx ends.
 func (n *Node) Shutdown(ctx context.Context) error {
 	if n.drain(ctx, membership.Stop) == nil {
-		// The others may be stopping too, so the wait is short.
-		handover, cancel := context.WithTimeout(context.Background(), time.Second)
-		defer cancel()
-		_ = n.await(handover, func() bool { return n.site.Members.Departed() || !n.quorateLocked() })
+		n.handOver(ctx)
 	}
 	n.stop(nil)
 	return n.Err()
+}
+
+// handOver waits until the others can do without this node, or cannot be helped.
+func (n *Node) handOver(ctx context.Context) {
+	members := n.site.Members
+	free := func() bool { return members.Departed() || members.Stranded(boottime.Now()) }
+
+	// A handover takes a few views, each with fewer members or fewer active ones.
+	// While they keep coming it is not cut short, even if holders used up the time.
+	for size := math.MaxInt; ; {
+		var done bool
+		moment, cancel := context.WithTimeout(context.Background(), time.Second)
+		err := n.await(moment, func() bool {
+			done = free()
+			if done {
+				return true
+			}
+			before := size
+			size = min(size, len(n.view.Members)+n.view.Active().Len())
+			return size < before
+		})
+		cancel()
+		if done || n.ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			break
+		}
+	}
+	if ctx.Err() == nil {
+		n.log.Info().Msg("staying to vote until the other members are a majority without this one")
+		_ = n.await(ctx, free)
+	}
 }
 
 // drain returns once the node has no holders, and has told the others its wish.
@@ -59,15 +93,28 @@ func (n *Node) failLocked(err error) {
 	if n.ctx.Err() != nil {
 		return
 	}
-	switch {
-	case errors.Is(err, membership.ErrNameTaken):
-		err = fmt.Errorf("%w; choose another with --name", err)
-	case errors.Is(err, membership.ErrCopied):
-		err = fmt.Errorf("%w. A copy could vote twice: wipe %s and start again with --join", err, n.config.DataDir)
+	if members := n.site.Members; errors.Is(err, ErrCopied) && members.Err() == nil {
+		// The links cannot tell which of two agents is the clone.
+		members.Cloned(boottime.Now())
+		err = members.Err()
+		if err == nil {
+			return
+		}
 	}
-	n.err = err
+	n.err = n.advise(err)
 	n.cancel()
 	go n.stop(nil)
+}
+
+// advise adds the remedy to an error that stops the node.
+func (n *Node) advise(err error) error {
+	switch {
+	case errors.Is(err, membership.ErrNameTaken):
+		return hint.Add(err, "choose another with --name")
+	case errors.Is(err, ErrCopied):
+		return hint.Add(fmt.Errorf("%w. A copy could vote twice, so wipe %s", err, n.config.DataDir), "then start again with --join and --key-file")
+	}
+	return err
 }
 
 // stop ends everything. Clients go last, so that one can be told of a leave.
@@ -99,6 +146,5 @@ func (n *Node) teardown() {
 		_ = n.port.Shutdown()
 	}
 	n.timer.Stop()
-	n.saveLast()
-	n.dir.Close()
+	n.closeDir()
 }

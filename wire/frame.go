@@ -7,6 +7,8 @@
 package wire
 
 import (
+	"math"
+
 	"github.com/ralock/ralock/internal/frame"
 	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/membership"
@@ -21,9 +23,17 @@ const (
 	QueryFrame               // Survey
 	AnswerFrame              // Survey
 	classes
+
+	// UnknownFrame stands for a frame whose class or kind only a newer agent
+	// knows. It has no fields, and is to be ignored.
+	UnknownFrame Class = math.MaxUint8
 )
 
 // Frame is one message on a link.
+//
+// The protocol grows by new classes, new kinds, and fields at the end of a frame
+// or record, all of which older agents pass over. Read such a field under
+// [frame.Codec.More]. What is not safe to ignore needs a [membership.Version].
 type Frame struct {
 	Class  Class
 	Epoch  uint64
@@ -32,17 +42,36 @@ type Frame struct {
 	Survey *Survey
 }
 
+// Fields writes or reads the frame.
 func (f *Frame) Fields(c *frame.Codec) {
-	frame.Enum(c, &f.Class, classes)
+	if !f.knownFields(c) {
+		*f = Frame{Class: UnknownFrame}
+	}
+	c.IgnoreRest()
+}
+
+// knownFields reports false on reading an unknown class or kind.
+func (f *Frame) knownFields(c *frame.Codec) bool {
+	if c.NextIsAtLeast(uint64(classes)) {
+		return false
+	}
+	frame.Uint(c, &f.Class)
 	switch f.Class {
 	case LockFrame:
 		frame.Uint(c, &f.Epoch)
+		if c.NextIsAtLeast(uint64(lock.Kinds)) {
+			return false
+		}
 		lockFields(c, &f.Lock)
 	case MemberFrame:
-		memberFields(c, fresh(c, &f.Member))
-	default:
+		if c.NextIsAtLeast(membership.Kinds) {
+			return false
+		}
+		messageFields(c, fresh(c, &f.Member))
+	case QueryFrame, AnswerFrame:
 		fresh(c, &f.Survey).fields(c)
 	}
+	return true
 }
 
 // fresh returns *p, which is first made anew if it is about to be read into.
@@ -51,78 +80,4 @@ func fresh[T any](c *frame.Codec, p **T) *T {
 		*p = new(T)
 	}
 	return *p
-}
-
-func memberFields(c *frame.Codec, m *membership.Message) {
-	frame.Enum(c, &m.Kind, membership.Kinds)
-	frame.Uint(c, &m.Epoch)
-	frame.Uint(c, &m.Stored)
-	switch m.Kind {
-	case membership.Heartbeat:
-		frame.Uint(c, &m.Sent)
-		reportFields(c, fresh(c, &m.Report))
-	case membership.Ack:
-		frame.Uint(c, &m.Sent)
-		incarnationFields(c, &m.Incarnation)
-	case membership.Announce:
-		viewFields(c, fresh(c, &m.View))
-	default:
-		ballotFields(c, &m.Ballot)
-		setFields(c, &m.Incarnations)
-		ballotFields(c, &m.Prior)
-		if m.Kind == membership.Accept || m.Prior != (membership.Ballot{}) {
-			viewFields(c, fresh(c, &m.View))
-		}
-	}
-}
-
-func reportFields(c *frame.Codec, r *membership.Report) {
-	c.String(&r.Name, membership.MaxText)
-	c.String(&r.Addr, membership.MaxText)
-	incarnationFields(c, &r.Incarnation)
-	frame.Enum(c, &r.Wish, membership.Wishes)
-	incarnationFields(c, &r.Ended)
-	c.Bool(&r.Quorate)
-	c.Bool(&r.ReachesAll)
-	c.Bool(&r.NeedsView)
-	setFields(c, &r.Expired)
-}
-
-func viewFields(c *frame.Codec, v *membership.View) {
-	frame.Uint(c, &v.Cluster)
-	frame.Uint(c, &v.Epoch)
-	c.String(&v.Algorithm, membership.MaxText)
-	frame.Uint(c, &v.Lease)
-	frame.Uint(c, &v.Former)
-	c.Bool(&v.Recovered)
-	frame.Slice(c, &v.Members, lock.MaxPeers, func(c *frame.Codec, m *membership.Member) {
-		frame.Uint(c, &m.ID)
-		c.String(&m.Name, membership.MaxText)
-		c.String(&m.Addr, membership.MaxText)
-		c.Bool(&m.Active)
-		incarnationFields(c, &m.Incarnation)
-	})
-	if c.Reading() {
-		if err := v.Check(); err != nil {
-			c.Failf("%w", err)
-		}
-	}
-}
-
-func incarnationFields(c *frame.Codec, r *membership.Incarnation) {
-	frame.Uint(c, &r.Start)
-	frame.Uint(c, &r.Nonce)
-	frame.Uint(c, &r.N)
-}
-
-func ballotFields(c *frame.Codec, b *membership.Ballot) {
-	frame.Uint(c, &b.Round)
-	frame.Uint(c, &b.Proposer)
-	frame.Uint(c, &b.Start)
-}
-
-func setFields(c *frame.Codec, s *lock.Set) {
-	for i := range s {
-		frame.Uint(c, &s[i])
-	}
 }

@@ -11,13 +11,15 @@ import (
 )
 
 func FuzzFrame(f *testing.F) {
-	run, ballot := membership.Incarnation{Start: 1, Nonce: 2, N: 3}, membership.Ballot{Round: 4, Proposer: 5, Start: 6}
+	incarnation, ballot := membership.Incarnation{Start: 1, Nonce: 2, N: 3}, membership.Ballot{Round: 4, Proposer: 5, Start: 6}
 	view := &membership.View{
 		Cluster: 1, Epoch: 2, Algorithm: "ra", Lease: time.Second, Former: time.Minute, Recovered: true,
-		Members: []membership.Member{{ID: 1, Name: "a", Addr: "[::1]:1", Active: true, Incarnation: run}, {ID: 2}},
+		Members: []membership.Member{{ID: 1, Name: "a", Addr: "[::1]:1", State: membership.Active, Incarnation: incarnation, Speaks: 3}, {ID: 2}},
+		Vacancy: true, Version: 2, Removed: []membership.Removal{{ID: 3, Incarnation: incarnation}},
 	}
 	report := &membership.Report{
-		Name: "a", Addr: "b", Incarnation: run, Wish: membership.Leave, Ended: run, Quorate: true, ReachesAll: true, NeedsView: true, Expired: lock.FirstPeers(200),
+		Name: "a", Addr: "b", Incarnation: incarnation, Wish: membership.Leave, Ended: incarnation, DiskFailing: true, Speaks: 3,
+		Eligible: true, ReachesAll: true, NeedsView: true, Expired: lock.FirstPeers(200),
 	}
 	seeds := []Frame{
 		{Epoch: 7, Lock: lock.Message{Kind: lock.Busy, Mode: lock.Shared, Try: true, Held: true, Counter: 1, Seq: 2, Behind: 3, Name: "name"}},
@@ -27,7 +29,7 @@ func FuzzFrame(f *testing.F) {
 	}
 	for _, m := range []membership.Message{
 		{Kind: membership.Heartbeat, Epoch: 1, Stored: 2, Sent: 3, Report: report},
-		{Kind: membership.Ack, Sent: 3, Incarnation: run},
+		{Kind: membership.Ack, Sent: 3, Incarnation: incarnation},
 		{Kind: membership.Announce, View: view},
 		{Kind: membership.Prepare, Ballot: ballot, Incarnations: lock.FirstPeers(3)},
 		{Kind: membership.Promise, Ballot: ballot, Prior: ballot, View: view},

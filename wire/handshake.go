@@ -14,8 +14,8 @@ import (
 
 // The versions of the peer protocol that this build speaks.
 const (
-	minVersion = 1
-	maxVersion = 1
+	minVersion = uint32(membership.MinVersion)
+	maxVersion = uint32(membership.MaxVersion)
 )
 
 const (
@@ -35,12 +35,13 @@ var (
 	errNoRoute   = errors.New("the relay has no link to it")
 )
 
-// versions is the first frame each way, and will never change its shape.
+// versions is the first frame each way, and will always start with these fields.
 type versions struct{ min, max uint32 }
 
 func (v *versions) Fields(c *frame.Codec) {
 	frame.Uint(c, &v.min)
 	frame.Uint(c, &v.max)
+	c.IgnoreRest()
 }
 
 // Identity says which agent is at one end of a link.
@@ -61,10 +62,11 @@ type hello struct {
 func (h *hello) Fields(c *frame.Codec) {
 	frame.Uint(c, &h.Cluster)
 	frame.Uint(c, &h.ID)
-	incarnationFields(c, &h.Process)
+	frame.Record(c, &h.Process, incarnationFields)
 	c.String(&h.Addr, membership.MaxText)
 	frame.Uint(c, &h.relayTo)
 	frame.Slice(c, &h.route, maxRelays, frame.Uint[membership.ID])
+	c.IgnoreRest()
 }
 
 // verdict accepts or refuses a connection. Both ends may dial at once, so the
@@ -77,8 +79,9 @@ type verdict struct {
 var refusals = [...]error{nil, ErrClone, errRedundant, errNoRoute}
 
 func (v *verdict) Fields(c *frame.Codec) {
-	frame.Enum(c, &v.refusal, uint8(len(refusals)))
+	frame.Uint(c, &v.refusal)
 	frame.Uint(c, &v.generation)
+	c.IgnoreRest()
 }
 
 func verdictOf(err error) *verdict {
@@ -138,6 +141,9 @@ func (g *greeted) readVerdict() (generation uint64, err error) {
 	var v verdict
 	if err := g.frames.Read(&v); err != nil {
 		return 0, err
+	}
+	if int(v.refusal) >= len(refusals) {
+		return 0, fmt.Errorf("it refuses the link, for a reason (%d) that only a newer agent knows", v.refusal)
 	}
 	return v.generation, refusals[v.refusal]
 }

@@ -117,10 +117,10 @@ func (m *Mesh) Follow(v *membership.View) {
 			continue
 		}
 		p := m.peerLocked(member.ID)
-		if member.Active && !p.active || member.Addr != p.viewAddr {
+		if member.State == membership.Active && !p.active || member.Addr != p.viewAddr {
 			p.nextDial = 0
 		}
-		p.member, p.active, p.viewAddr = true, member.Active, member.Addr
+		p.member, p.active, p.viewAddr = true, member.State == membership.Active, member.Addr
 	}
 	m.wake()
 }

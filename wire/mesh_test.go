@@ -74,7 +74,7 @@ func (e *end) reaches(t *testing.T, other *end, epoch uint64) {
 func viewOf(ends ...*end) *membership.View {
 	v := &membership.View{Cluster: 1, Lease: 5 * time.Second}
 	for _, e := range ends {
-		v.Members = append(v.Members, membership.Member{ID: e.identity().ID, Addr: e.identity().Addr, Active: true})
+		v.Members = append(v.Members, membership.Member{ID: e.identity().ID, Addr: e.identity().Addr, State: membership.Active})
 	}
 	return v
 }

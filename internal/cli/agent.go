@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -23,14 +24,24 @@ import (
 	"github.com/ralock/ralock/node"
 )
 
+// exitCopied is EX_CONFIG, which tells a supervisor that starting again will not help.
+const exitCopied = 78
+
 func agentCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "agent",
 		Usage: "Run this host's agent in the foreground",
 		Description: "Each flag is also a variable (RALOCK_DATA_DIR for --data-dir) and a key in the --config file,\n" +
-			"in that order of precedence. SIGTERM waits for holders; a second signal revokes their locks.",
-		Flags:  settingFlags(),
-		Action: serveAgent,
+			"in that order of precedence. SIGTERM waits for holders, and until the other members are a majority;\n" +
+			"a second signal revokes the locks and stops waiting.",
+		Flags: settingFlags(),
+		Action: func(c *cli.Context) error {
+			err := serveAgent(c)
+			if errors.Is(err, node.ErrCopied) {
+				return exitError{exitCopied, err}
+			}
+			return err
+		},
 	}
 }
 

@@ -18,7 +18,11 @@ func membersCommand() *cli.Command {
 			}
 			rows := [][]string{{"NAME", "ADDRESS", "STATE", "LINK"}}
 			for _, m := range members {
-				rows = append(rows, []string{m.Name, m.Address, m.State, m.Link})
+				state := m.State
+				if m.DiskFailing {
+					state += " (disk failing)"
+				}
+				rows = append(rows, []string{m.Name, m.Address, state, m.Link})
 			}
 			return show(c, append([]client.Member{}, members...), rows) // [], never null
 		}),

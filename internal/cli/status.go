@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,11 +37,21 @@ func statusCommand() *cli.Command {
 func statusVerdict(s client.Status, toStop bool) error {
 	switch {
 	case toStop && !s.CanStop:
-		return errors.New("without this agent the others are no majority, and would grant no locks; see `ralock members`")
+		return fmt.Errorf("this agent should not stop now: %s; see `ralock members`", inert(whyNotStop(s)))
 	case !toStop && !s.Ready:
 		return exitError{exitUnavailable, fmt.Errorf("this agent cannot grant locks: %s", inert(s.Problem))}
 	}
 	return nil
+}
+
+func whyNotStop(s client.Status) string {
+	switch {
+	case !s.Admitted:
+		return "it has not been admitted to a cluster"
+	case len(s.FailingDisks) > 0:
+		return "the others that can vote are no majority, with a failing disk on " + nameList(s.FailingDisks)
+	}
+	return "the others are no majority"
 }
 
 func statusRows(s client.Status) (rows [][]string) {
@@ -64,13 +73,15 @@ func statusRows(s client.Status) (rows [][]string) {
 	}
 	add("Cluster", "%s", s.Cluster)
 	add("Epoch", "%d", s.Epoch)
+	add("Warning", "%s", s.EpochWarning)
 	add("Algorithm", "%s", s.Algorithm)
 	add("Coordinator", "%s", s.Coordinator)
 	add("Members", "%d of %d active", s.Active, s.Members)
+	add("Failing disks", "%s", nameList(s.FailingDisks))
 	if s.CanStop {
 		add("Can stop", "yes")
 	} else {
-		add("Can stop", "no, the others are no majority")
+		add("Can stop", "no, %s", whyNotStop(s))
 	}
 	add("Lease", "%v, %v left", s.Lease.Duration(), s.LeaseLeft.Duration().Round(10*time.Millisecond))
 	add("Holders", "survive an outage of %v, and get %v to clean up", s.Outage.Duration(), s.Grace.Duration())

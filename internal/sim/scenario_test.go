@@ -279,7 +279,7 @@ func TestALeaseRunsAcrossViews(t *testing.T) {
 		s.runFor(failover)
 		s.addHost().start()
 		s.keeps(holder)
-		s.must(len(s.judge.newest.Members) == 4, "the newcomer joins")
+		s.must(s.judge.newest.Active().Len() == 3, "the newcomer joins")
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
+	"github.com/ralock/ralock/internal/hint"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -40,14 +41,14 @@ func Open(path string) (*Dir, error) {
 		locked, err = d.lock.TryLock()
 	}
 	if err == nil && !locked {
-		return nil, fmt.Errorf("the data directory %s is in use by another agent; stop that one, or choose another --data-dir", path)
+		return nil, hint.Add(fmt.Errorf("the data directory %s is in use by another agent", path), "stop that one, or choose another --data-dir")
 	}
 	if err == nil {
 		err = d.handOver(d.lock.Path())
 	}
 	if err != nil {
 		d.Close()
-		return nil, fmt.Errorf("cannot use the data directory %s: %w; fix that, or choose another --data-dir", path, err)
+		return nil, hint.Add(fmt.Errorf("cannot use the data directory %s: %w", path, err), "fix that, or choose another --data-dir")
 	}
 	return d, nil
 }
@@ -74,8 +75,8 @@ func (d *Dir) Load() (membership.State, error) {
 	if errors.Is(err, errNewer) {
 		return state, fmt.Errorf("%s: %w", path, err)
 	} else if err != nil {
-		return state, fmt.Errorf("%s is damaged (%w). Do not restore it from a backup, which could vote twice: "+
-			"delete it and start the agent with --join", path, err)
+		return state, hint.Add(fmt.Errorf("%s is damaged (%w), and a backup of it could vote twice", path, err),
+			"delete it and start the agent with --join")
 	}
 	return state, nil
 }

@@ -12,7 +12,7 @@ import (
 
 // version is that of the state file. A change of format raises it, and adds a
 // migration in decode and a sample in testdata.
-const version = 1
+const version = 2
 
 var errNewer = errors.New("it was written by a newer ralock; upgrade this one")
 
@@ -40,11 +40,16 @@ func decode(text []byte) (state membership.State, err error) {
 		return state, fmt.Errorf("format %d: %w", file.Version, errNewer)
 	}
 	var body bytes.Buffer
-	if json.Compact(&body, file.State) != nil || file.Version != version || crc32.ChecksumIEEE(body.Bytes()) != file.CRC32 {
+	if json.Compact(&body, file.State) != nil || file.Version < 1 || crc32.ChecksumIEEE(body.Bytes()) != file.CRC32 {
 		return state, errors.New("its checksum does not match")
 	}
 	if err := json.Unmarshal(file.State, &state); err != nil {
 		return state, err
+	}
+	if file.Version == 1 {
+		if err := migrateFrom1(file.State, &state); err != nil {
+			return state, err
+		}
 	}
 	if state.ID == 0 {
 		return state, errors.New("it has no member id")

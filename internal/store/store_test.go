@@ -11,22 +11,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ralock/ralock/internal/hint"
 	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/membership"
 )
 
 // sample is what testdata/v1 holds. That file must never change.
 func sample() membership.State {
-	run := membership.Incarnation{Start: 3, Nonce: 77, N: 2}
+	incarnation := membership.Incarnation{Start: 3, Nonce: 77, N: 2}
 	view := membership.View{
 		Cluster: 1<<64 - 1, Epoch: 9, Algorithm: "ra", Lease: 5 * time.Second, Former: time.Minute, Recovered: true,
-		Members: []membership.Member{{ID: 1, Name: "a<é", Addr: "192.0.2.1:7946", Active: true, Incarnation: run}, {ID: 2, Name: "b"}},
+		Members: []membership.Member{{ID: 1, Name: "a<é", Addr: "192.0.2.1:7946", State: membership.Active, Incarnation: incarnation}, {ID: 2, Name: "b"}},
 	}
 	next := view
 	next.Epoch++
 	ballot := membership.Ballot{Round: 2, Proposer: 1, Start: 3}
 	return membership.State{
-		ID: 1, Name: "a<é", Starts: 3, Ended: run, View: &view,
+		ID: 1, Name: "a<é", Starts: 3, Lineage: membership.Lineage{Confirmed: 3}, Ended: incarnation, View: &view,
 		Vote: membership.Vote{Promised: ballot, Withdrawn: lock.FirstPeers(1), Accepted: ballot, Value: &next},
 	}
 }
@@ -62,6 +63,21 @@ func TestVersionOneOpensAndIsSavedWhole(t *testing.T) {
 	}
 }
 
+// testdata/v2 must never change either.
+func TestVersionTwoOpensWhole(t *testing.T) {
+	want := sample()
+	want.Lineage = membership.Lineage{Confirmed: 2, Candidates: []membership.Incarnation{want.Ended}, Copied: true}
+	want.View.Version, want.View.Vacancy, want.View.Members[0].Speaks = 2, true, 3
+	want.View.Removed = []membership.Removal{{ID: 7, Incarnation: want.Ended}}
+	text, err := os.ReadFile("testdata/v2/state.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if state, err := decode(text); err != nil || !reflect.DeepEqual(state, want) {
+		t.Errorf("got %+v, %v", state, err)
+	}
+}
+
 func TestDamageIsNeverReadAsAnotherState(t *testing.T) {
 	text := stored(t)
 	for i := range text {
@@ -76,9 +92,9 @@ func TestDamageIsNeverReadAsAnotherState(t *testing.T) {
 }
 
 func TestErrorsSayWhatToDo(t *testing.T) {
-	for text, want := range map[string]string{"": "start the agent with --join", `{"version": 2}`: "upgrade"} {
+	for text, want := range map[string]string{"": "start the agent with --join", `{"version": 3}`: "upgrade"} {
 		dir := open(t, []byte(text))
-		if _, err := dir.Load(); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := dir.Load(); err == nil || !strings.Contains(hint.Text(err), want) {
 			t.Errorf("%q: %v", text, err)
 		}
 		if _, err := Open(dir.path); err == nil || !strings.Contains(err.Error(), "in use by another agent") {

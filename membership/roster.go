@@ -1,0 +1,133 @@
+package membership
+
+import (
+	"slices"
+
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/lock"
+)
+
+// keptMembers is the size up to which members that are down keep their vote.
+// Above it they are removed, so that a fleet can shrink.
+const keptMembers = 5
+
+// changeRoster adds or removes one member at most: only then does every
+// majority of a view overlap every majority of the next. So a newcomer takes the
+// place of a member that is down in two views, with a vacancy in between.
+func (m *Machine) changeRoster(next *View, now clock.Time) {
+	if p, ok := m.dismissed(next, now); ok {
+		next.remove(p)
+		return
+	}
+	if p, ok := m.surplus(next, now); ok {
+		next.remove(p)
+		return
+	}
+	for i := range m.strangers {
+		if s := &m.strangers[i]; m.mayJoin(s, now) && m.makePlace(next, s, now) {
+			return
+		}
+	}
+}
+
+// dismissed returns a member that wishes to leave, or that an operator removes.
+func (m *Machine) dismissed(next *View, now clock.Time) (lock.Peer, bool) {
+	for p := range m.removable(next).All() {
+		r := m.freshReport(&m.peers[p], now)
+		if r != nil && r.Wish == Leave || m.order != nil && m.order.Remove == m.peers[p].id {
+			return p, true
+		}
+	}
+	return 0, false
+}
+
+// surplus returns a member that a large cluster is better off without.
+func (m *Machine) surplus(next *View, now clock.Time) (lock.Peer, bool) {
+	if len(next.Members) <= keptMembers {
+		return 0, false
+	}
+	var voters lock.Set
+	for i := range m.peers {
+		if r := m.freshReport(&m.peers[i], now); r != nil && !r.DiskFailing {
+			voters.Add(lock.Peer(i))
+		}
+	}
+	// Members that stop are usually back soon. They go at once only if the rest need that.
+	outnumbered := next.Active().Minus(m.FailingDisks()).Len() < next.Majority()
+	down := next.InState(Down)
+	for _, candidates := range []lock.Set{down.Minus(voters), down} { // those that still vote go last
+		for p := range candidates.All() {
+			goes := m.isAbsent(p, now) || outnumbered && m.peers[p].latest.Wish == Stop
+			if goes && next.isMajorityWithout(voters, p) {
+				return p, true
+			}
+		}
+	}
+	return 0, false
+}
+
+// makePlace admits a newcomer, or first removes the member whose place it takes.
+// It reports whether it changed the view.
+func (m *Machine) makePlace(next *View, newcomer *peer, now clock.Time) bool {
+	r := newcomer.report
+	namesake := next.Named(r.Name)
+	for p := range m.removable(next).All() {
+		gone := m.isAbsent(p, now) || m.peers[p].latest.Wish == Stop
+		if gone && (namesake == &next.Members[p] || namesake == nil && !next.Vacancy) {
+			next.remove(p)
+			next.Vacancy = true
+			return true
+		}
+	}
+	if namesake != nil || len(next.Members) == lock.MaxPeers {
+		return false
+	}
+	member := Member{ID: newcomer.id, Name: r.Name}
+	member.activate(r)
+	next.add(member)
+	next.Vacancy = false
+	return true
+}
+
+// removable returns the members that are down, and that the active ones can do without.
+func (m *Machine) removable(next *View) (removable lock.Set) {
+	voters := next.Active().Minus(m.FailingDisks())
+	for p := range next.InState(Down).All() {
+		if next.isMajorityWithout(voters, p) {
+			removable.Add(p)
+		}
+	}
+	return removable
+}
+
+func (m *Machine) isAbsent(p lock.Peer, now clock.Time) bool {
+	return p != m.self && now.Sub(m.peers[p].reportAt) >= m.state.View.Timing().Silence()
+}
+
+// mayJoin reports whether a node wants to be a member, would hold nobody up,
+// could vote, and would find its way back after a crash.
+func (m *Machine) mayJoin(s *peer, now clock.Time) bool {
+	r := m.freshReport(s, now)
+	return r != nil && m.mayServe(r) && r.ReachesAll && !r.DiskFailing && s.stored != 0
+}
+
+// isMajorityWithout reports whether voters would be a majority once p is removed.
+func (v *View) isMajorityWithout(voters lock.Set, p lock.Peer) bool {
+	voters.Remove(p)
+	return voters.Len() > (len(v.Members)-1)/2
+}
+
+func (v *View) add(m Member) {
+	at := 0
+	for at < len(v.Members) && v.Members[at].ID < m.ID {
+		at++
+	}
+	v.Members = slices.Insert(v.Members, at, m)
+	v.Removed = slices.DeleteFunc(v.Removed, func(r Removal) bool { return r.ID == m.ID })
+}
+
+func (v *View) remove(p lock.Peer) {
+	v.Removed = append(v.Removed, Removal{v.Members[p].ID, v.Members[p].Incarnation})
+	v.Removed = v.Removed[max(0, len(v.Removed)-MaxRemoved):]
+	v.Members = slices.Delete(v.Members, int(p), int(p)+1)
+}
