@@ -108,7 +108,7 @@ func TestClonedDirectoryIsRefused(t *testing.T) {
 	c, agents := startCluster(t, 3, longLease)
 	clone := c.agent("n3")
 	must(t, os.CopyFS(clone.dataDir, os.DirFS(agents[2].dataDir)))
-	clone.start().wait().expect(t, 1, "data directory")
+	clone.start().wait().expect(t, 78, "data directory")
 	settle(agents...)
 	agents[2].takesLock()
 }
@@ -124,7 +124,7 @@ func TestRestoredDirectoryIsRefused(t *testing.T) {
 
 	must(t, os.RemoveAll(n3.dataDir))
 	must(t, os.Rename(backup, n3.dataDir))
-	n3.start().wait().expect(t, 1, "data directory")
+	n3.start().wait().expect(t, 78, "data directory")
 	agents[0].takesLock()
 
 	must(t, os.RemoveAll(n3.dataDir))
