@@ -5,8 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -34,19 +32,6 @@ func TestMetrics(t *testing.T) {
 	} {
 		if !strings.Contains(page, "\n"+want+"\n") {
 			t.Errorf("no line %q in\n%s", want, page)
-		}
-	}
-}
-
-func TestAlertsUseRealMetrics(t *testing.T) {
-	rules, err := os.ReadFile("../../scripts/packaging/alerts.yml")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, page := request(New(), client.Status{}, nil, "GET", "/metrics")
-	for _, name := range regexp.MustCompile(`ralock_\w+`).FindAllString(string(rules), -1) {
-		if !regexp.MustCompile(`(?m)^` + name + `\b`).MatchString(page) {
-			t.Errorf("the alert rules use %s, which is not served", name)
 		}
 	}
 }

@@ -27,17 +27,25 @@ groups:
         annotations:
           summary: "If {{ $labels.instance }} fails too, the cluster grants nothing."
       - alert: RalockLockLost
-        expr: increase(ralock_locks_lost_total[10m]) > 0
+        # increase() needs a scrape on each side of the loss. The other lines find a loss while
+        # the host could not be scraped, before its first scrape, and just after a restart.
+        expr: |
+          increase(ralock_locks_lost_total[10m]) > 0
+          or ralock_locks_lost_total > last_over_time(ralock_locks_lost_total[1d] offset 10m)
+          or (ralock_locks_lost_total > 0 unless last_over_time(ralock_locks_lost_total[1d] offset 10m))
+          or (ralock_locks_lost_total > 0 and time() - process_start_time_seconds < 600)
         labels: {severity: warning}
         annotations:
           summary: "A job on {{ $labels.instance }} lost its lock and was stopped. The agent's log names it."
       - alert: RalockLeaseMarginLow
-        expr: min_over_time(ralock_lease_left_seconds[5m]) < ralock_lease_seconds / 2 and min_over_time(ralock_ready[5m]) == 1
+        # What is left may be of an earlier, shorter lease. Nothing is left while an agent starts.
+        expr: (min_over_time(ralock_lease_left_seconds[5m]) > 0) < min_over_time(ralock_lease_seconds[10m]) / 2
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} came close to losing its lease. Check its load and network."
       - alert: RalockViewsFlapping
-        expr: increase(ralock_view_changes_total[15m]) > 30
+        # A restart of every member in turn takes up to three views for each.
+        expr: increase(ralock_view_changes_total[15m]) > clamp_min(4 * max_over_time(ralock_members[15m]), 30)
         labels: {severity: warning}
         annotations:
           summary: "Members keep dropping out and returning, as seen from {{ $labels.instance }}."
@@ -47,8 +55,16 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write its data directory, and so cannot vote."
       - alert: RalockWaitersStuck
-        expr: min_over_time(ralock_waiters[1h]) > 0 and increase(ralock_wait_seconds_count[1h]) == 0
-        for: 1h
+        # The offset keeps an agent with less than an hour of samples from matching.
+        expr: |
+          min_over_time(ralock_waiters[1h]) > 0 and ralock_waiters > 0 and ralock_waiters offset 1h > 0
+          and increase(ralock_wait_seconds_count[1h]) == 0
         labels: {severity: info}
         annotations:
-          summary: "Requests on {{ $labels.instance }} have waited an hour, as standbys do. See `ralock locks`."
+          summary: "Requests on {{ $labels.instance }} have waited an hour with no grant, as standbys do. See `ralock locks`."
+      - alert: RalockEpochsRunningOut
+        # The last epoch is 2^28 - 1, and every change of view takes one.
+        expr: max by (job) (ralock_epoch) >= 2^28 * 3 / 4
+        labels: {severity: warning}
+        annotations:
+          summary: "Three quarters of the cluster's epochs are used. After the last, its members cannot change, so plan a new cluster."
