@@ -37,7 +37,8 @@ func (t *textbook) Request(mode lock.Mode) uint64 {
 	if t.modulo {
 		t.highest %= 2 * uint64(t.Size())
 	}
-	t.state, t.own = waiting, Message{Kind: Request, Mode: mode, Seq: t.highest}
+	t.state = waiting
+	t.own = Message{Kind: Request, Mode: mode, Seq: t.highest}
 	if t.broadcast {
 		t.Broadcast(t.own)
 	} else {
@@ -45,7 +46,10 @@ func (t *textbook) Request(mode lock.Mode) uint64 {
 	}
 	if t.timed {
 		t.listening = true
-		t.After(2*t.MaxDelay(), func() { t.listening = false; t.tryEnter() })
+		t.After(2*t.MaxDelay(), func() {
+			t.listening = false
+			t.tryEnter()
+		})
 	} else {
 		t.pending = others(t)
 	}
@@ -57,7 +61,8 @@ func (t *textbook) Release() {
 	for p := range t.deferred.All() {
 		t.Send(p, Message{Kind: Reply})
 	}
-	t.state, t.deferred = idle, lock.Set{}
+	t.state = idle
+	t.deferred = lock.Set{}
 }
 
 func (t *textbook) Receive(from lock.Peer, m Message) {

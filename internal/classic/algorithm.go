@@ -1,7 +1,3 @@
-// Package classic puts the classic mutual exclusion algorithms behind one small
-// interface, for comparison. Two of them are the code that agents run. The
-// others are reference versions: one lock, one client a node, and a network
-// that loses nothing and keeps each link's messages in order.
 package classic
 
 import (
@@ -56,7 +52,7 @@ type Message struct {
 	Mode lock.Mode
 	Seq  uint64
 
-	served lock.Message // the original, from an algorithm that agents run
+	original lock.Message // from an algorithm that agents run
 }
 
 // Algorithm describes and makes the nodes of one algorithm.
@@ -73,10 +69,10 @@ var (
 	Lamport        = Algorithm{"lamport", "Lamport", "3(N-1)", false, newLamport}
 	Textbook       = Algorithm{"textbook", "Ricart-Agrawala, permissions not kept", "2(N-1)", true, variant{}.new}
 	Broadcast      = Algorithm{"broadcast", "Ricart-Agrawala with broadcast", "N", true, variant{broadcast: true}.new}
-	RA             = Algorithm{"ra", "Ricart-Agrawala, permissions kept", "0 to 2(N-1)", true, serve(ra.New)}
+	RA             = Algorithm{"ra", "Ricart-Agrawala, permissions kept", "0 to 2(N-1)", true, adapt(ra.New)}
 	Timed          = Algorithm{"timed", "Timed implicit REPLY", "N-1 at low load", true, variant{timed: true}.new}
 	TimedBroadcast = Algorithm{"timed-broadcast", "Timed implicit REPLY with broadcast", "1 at low load", true, variant{timed: true, broadcast: true}.new}
-	Central        = Algorithm{"central", "Centralized", "3; 0 on the coordinator", true, serve(central.New)}
+	Central        = Algorithm{"central", "Centralized", "3; 0 on the coordinator", true, adapt(central.New)}
 	Ring           = Algorithm{"ring", "Token ring", "1 at full load; N alone", false, newRing}
 
 	Modulo         = Algorithm{"modulo", "Ricart-Agrawala, numbers modulo 2N", "2(N-1)", false, variant{modulo: true}.new}

@@ -1,4 +1,4 @@
-package workload
+package classic
 
 import (
 	"errors"
@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/ralock/ralock/internal/classic"
 	"github.com/ralock/ralock/internal/lock"
+	"github.com/ralock/ralock/internal/timeline"
 )
 
 // The checks that a run can fail.
@@ -16,17 +16,19 @@ var (
 	ErrStuck   = errors.New("no progress")
 )
 
+// run is one workload in progress.
 type run struct {
 	Result
-	agenda
-	hosts []*host
+	now    time.Duration
+	events timeline.Queue[func()]
+	hosts  []*host
 	// Two streams, so that a seed gives every algorithm the same clients.
 	network, clients *rand.Rand
 
 	planned, finished int
 	holders           int
 	changed           time.Duration // when a request last began or ended
-	vacated           *Turn         // the last holder, while the lock is free
+	lastHolder        *Turn         // while the lock is free
 	overlap           error         // the first
 }
 
@@ -37,7 +39,7 @@ func Run(c Config) (*Result, error) {
 		return nil, err
 	}
 	r := &run{
-		Result:  Result{Config: c, Sent: map[classic.Kind]int{}, Handled: make([]int, c.Nodes)},
+		Result:  Result{Config: c, Sent: map[Kind]int{}, Handled: make([]int, c.Nodes)},
 		network: rand.New(rand.NewPCG(c.Seed, 1)),
 		clients: rand.New(rand.NewPCG(c.Seed, 2)),
 	}
@@ -56,9 +58,13 @@ func Run(c Config) (*Result, error) {
 	// A token can circle for ever, so a run may be stuck and still have events.
 	patience := c.Hold + LateBy + 10*time.Duration(c.Nodes)*Latency
 	for r.finished < c.Entries {
-		if !r.step() || len(r.Turns) > r.finished && r.now-r.changed > patience {
+		stalled := len(r.Turns) > r.finished && r.now-r.changed > patience
+		if stalled || r.events.Empty() {
 			return nil, fmt.Errorf("%w after %d of %d entries", ErrStuck, r.finished, c.Entries)
 		}
+		at, do := r.events.Pop()
+		r.now = at
+		do()
 	}
 	r.Elapsed = r.now
 	return &r.Result, r.overlap
@@ -75,7 +81,9 @@ func (r *run) plan(h *host, pause time.Duration) {
 
 func (r *run) request(h *host) {
 	t := &Turn{Node: h.self, Mode: r.mode(h.self), Asked: r.now}
-	h.turn, r.Turns, r.changed = t, append(r.Turns, t), r.now
+	h.turn = t
+	r.Turns = append(r.Turns, t)
+	r.changed = r.now
 	t.Seq = h.node.Request(t.Mode)
 	for _, other := range r.hosts {
 		if o := other.turn; o != nil {
@@ -90,7 +98,8 @@ func (r *run) enter(h *host) {
 		switch o := other.turn; {
 		case o == nil || o == t || !o.Mode.Conflicts(t.Mode):
 		case o.holding:
-			t.Overlapped, o.Overlapped = true, true
+			t.Overlapped = true
+			o.Overlapped = true
 			if r.overlap == nil {
 				r.overlap = fmt.Errorf("%w: nodes %d and %d at %v", ErrOverlap, o.Node, t.Node, r.now.Round(time.Microsecond))
 			}
@@ -98,21 +107,26 @@ func (r *run) enter(h *host) {
 			o.Passed++
 		}
 	}
-	if last := r.vacated; last != nil && last.Node != t.Node && t.Asked < last.Left {
+	if last := r.lastHolder; last != nil && last.Node != t.Node && t.Asked < last.Left {
 		r.handoffs = append(r.handoffs, r.now-last.Left)
 	}
-	t.Entered, t.holding = r.now, true
+	t.Entered = r.now
+	t.holding = true
 	r.holders++
-	r.vacated, r.changed = nil, r.now
+	r.lastHolder = nil
+	r.changed = r.now
 	h.After(r.Hold, func() { r.release(h) })
 }
 
 func (r *run) release(h *host) {
-	h.turn.Left, h.turn.holding = r.now, false
-	if r.holders--; r.holders == 0 {
-		r.vacated = h.turn
+	h.turn.Left = r.now
+	h.turn.holding = false
+	r.holders--
+	if r.holders == 0 {
+		r.lastHolder = h.turn
 	}
-	h.turn, r.changed = nil, r.now
+	h.turn = nil
+	r.changed = r.now
 	r.finished++
 	h.node.Release()
 	if r.Load == Low {

@@ -1,10 +1,8 @@
-package study
+package classic
 
 import (
 	"strconv"
 	"testing"
-
-	"github.com/ralock/ralock/internal/classic/workload"
 )
 
 const nodes, entries = 5, 500
@@ -12,7 +10,7 @@ const nodes, entries = 5, 500
 // findings runs a study and returns its cells by algorithm and heading.
 func findings(t *testing.T, s Study) map[[2]string]string {
 	t.Helper()
-	table, err := s(workload.Config{Nodes: nodes, Entries: entries, Hold: 2 * workload.Latency, Seed: 1})
+	table, err := s(Config{Nodes: nodes, Entries: entries, Hold: 2 * Latency, Seed: 1})
 	if err != nil {
 		t.Fatal(err)
 	}

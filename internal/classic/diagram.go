@@ -1,6 +1,4 @@
-// Package diagram draws a run as a space-time diagram in SVG: a line for each
-// node, time running to the right, and an arrow for each message.
-package diagram
+package classic
 
 import (
 	"bytes"
@@ -11,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ralock/ralock/internal/classic"
-	"github.com/ralock/ralock/internal/classic/workload"
 	"github.com/ralock/ralock/internal/lock"
 )
 
@@ -39,29 +35,30 @@ const (
 type stroke struct{ color, dashes string }
 
 // strokes differ in dashes too, for readers who cannot tell the colors apart.
-var strokes = map[classic.Kind]stroke{
-	classic.Request:  {"#0072b2", "none"},
-	classic.Reply:    {"#009e73", "6 3"},
-	classic.Grant:    {"#009e73", "6 3"},
-	classic.Release:  {"#d55e00", "2 3"},
-	classic.Deferred: {"#cc79a7", "2 3"},
-	classic.Token:    {"#e69f00", "none"},
+var strokes = map[Kind]stroke{
+	Request:  {"#0072b2", "none"},
+	Reply:    {"#009e73", "6 3"},
+	Grant:    {"#009e73", "6 3"},
+	Release:  {"#d55e00", "2 3"},
+	Deferred: {"#cc79a7", "2 3"},
+	Token:    {"#e69f00", "none"},
 }
 
 type canvas struct {
 	bytes.Buffer
-	run   *workload.Result
+	run   *Result
 	end   time.Duration
 	width float64 // of the plot
 }
 
-// SVG draws a run that kept its Flights.
-func SVG(r *workload.Result) []byte {
+// SVG draws a run that kept its Flights as a space-time diagram: a line for each
+// node, time running to the right, and an arrow for each message.
+func SVG(r *Result) []byte {
 	c := &canvas{run: r, end: r.Elapsed}
 	for _, f := range r.Flights {
 		c.end = max(c.end, f.Arrived)
 	}
-	c.width = min(max(perLatency*float64(c.end)/float64(workload.Latency), minPlot), maxPlot)
+	c.width = min(max(perLatency*float64(c.end)/float64(Latency), minPlot), maxPlot)
 	title := html.EscapeString(fmt.Sprintf("%s: %d nodes, %d entries, %d messages", r.Algorithm.Title, r.Nodes, r.Entries, r.Messages))
 
 	c.printf(`<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" viewBox="0 0 %.0[1]f %.0[2]f" font-family="sans-serif" font-size="13">`,
@@ -89,27 +86,33 @@ func (c *canvas) y(p lock.Peer) float64     { return top + laneGap*float64(p) }
 func (c *canvas) legend() {
 	const y, step = 56, 112
 	x := 16.0
-	label := func(s string) { c.text(x+38, y, "start", ink, s); x += step }
+	label := func(s string) {
+		c.text(x+38, y, "start", ink, s)
+		x += step
+	}
 	for _, kind := range slices.Sorted(maps.Keys(c.run.Sent)) {
 		c.printf(`<marker id="%s" viewBox="0 0 10 8" refX="10" refY="4" markerWidth="7" markerHeight="6" orient="auto"><path d="M0 0L10 4L0 8z" fill="%s"/></marker>`,
 			kind, strokes[kind].color)
 		c.arrow(kind, x, y, x+32, y)
 		label(string(kind))
 	}
-	swatch := func(fill, s string) { c.bar(x, x+32, y, fill); label(s) }
+	swatch := func(fill, s string) {
+		c.bar(x, x+32, y, fill)
+		label(s)
+	}
 	swatch(waitFill, "waiting")
 	swatch(holdFill, "holding")
 	if c.run.Readers > 0 {
 		swatch(shareFill, "reading")
 	}
-	if slices.ContainsFunc(c.run.Turns, func(t *workload.Turn) bool { return t.Overlapped }) {
+	if slices.ContainsFunc(c.run.Turns, func(t *Turn) bool { return t.Overlapped }) {
 		swatch(clashFill, "overlap")
 	}
 }
 
 func (c *canvas) axes() {
 	base := c.y(lock.Peer(c.run.Nodes-1)) + 25
-	tick := workload.Latency
+	tick := Latency
 	for i := 0; c.x(tick)-left < 70; i++ {
 		tick = tick * []time.Duration{4, 5, 4}[i%3] / 2 // 1, 2, 5, 10, ...
 	}
@@ -123,7 +126,7 @@ func (c *canvas) axes() {
 	}
 }
 
-func (c *canvas) turn(t *workload.Turn) {
+func (c *canvas) turn(t *Turn) {
 	fill := holdFill
 	if t.Overlapped {
 		fill = clashFill
@@ -146,7 +149,7 @@ func (c *canvas) line(x1, y1, x2, y2 float64, color string) {
 	c.printf(`<path d="M%.1f %.1fL%.1f %.1f" stroke="%s"/>`, x1, y1, x2, y2, color)
 }
 
-func (c *canvas) arrow(kind classic.Kind, x1, y1, x2, y2 float64) {
+func (c *canvas) arrow(kind Kind, x1, y1, x2, y2 float64) {
 	c.printf(`<line x1="%.1f" y1="%.1f" x2="%.1f" y2="%.1f" stroke="%s" stroke-width="1.5" stroke-dasharray="%s" marker-end="url(#%s)"/>`,
 		x1, y1, x2, y2, strokes[kind].color, strokes[kind].dashes, kind)
 }

@@ -1,17 +1,14 @@
-package diagram
+package classic
 
 import (
 	"encoding/xml"
 	"strings"
 	"testing"
-
-	"github.com/ralock/ralock/internal/classic"
-	"github.com/ralock/ralock/internal/classic/workload"
 )
 
 func TestEveryMessageIsAnArrowInsideThePicture(t *testing.T) {
-	for _, a := range classic.All() {
-		r, err := workload.Run(workload.Config{Algorithm: a, Nodes: 3, Load: workload.Full, Entries: 6, Hold: workload.Latency, Trace: MaxFlights})
+	for _, a := range All() {
+		r, err := Run(Config{Algorithm: a, Nodes: 3, Load: Full, Entries: 6, Hold: Latency, Trace: MaxFlights})
 		if err != nil {
 			t.Fatal(err)
 		}

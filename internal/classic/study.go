@@ -1,6 +1,4 @@
-// Package study compares runs: the cost of each algorithm, and the experiments
-// that show why agents pass over three well-known variations.
-package study
+package classic
 
 import (
 	"errors"
@@ -8,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ralock/ralock/internal/classic"
-	"github.com/ralock/ralock/internal/classic/workload"
 	"github.com/ralock/ralock/internal/lock"
 )
 
@@ -24,23 +20,27 @@ func (t *Table) add(cells ...any) {
 	*t = append(*t, row)
 }
 
-// Study varies the algorithm and the load of a base Config, and keeps the rest.
-type Study func(base workload.Config) (Table, error)
+// Study compares runs. It varies the algorithm and the load of a base Config, and
+// keeps the rest.
+type Study func(base Config) (Table, error)
 
 // Costs counts each algorithm's messages an entry under each load.
-func Costs(c workload.Config) (Table, error) {
+func Costs(c Config) (Table, error) {
 	t := Table{{"ALGORITHM", "FORMULA", "LONE", "LOW", "FULL", "HANDOFF"}}
-	for _, c.Algorithm = range classic.Compared() {
+	for _, algorithm := range Compared() {
+		c.Algorithm = algorithm
 		row := []any{c.Algorithm.Name, c.Algorithm.Cost}
-		var r *workload.Result
-		for _, c.Load = range workload.Loads() {
-			var err error
-			if r, err = workload.Run(c); err != nil {
+		var handoff string // under the last load, which is full
+		for _, load := range Loads() {
+			c.Load = load
+			r, err := Run(c)
+			if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.Algorithm.Name, err)
 			}
 			row = append(row, fmt.Sprintf("%.2f", r.PerEntry(r.Messages)))
+			handoff = r.HandoffText()
 		}
-		t.add(append(row, Handoff(r))...)
+		t.add(append(row, handoff)...)
 	}
 	return t, nil
 }
@@ -48,23 +48,24 @@ func Costs(c workload.Config) (Table, error) {
 // Span finds the widest gap between sequence numbers in use at one time, over
 // loads from full to light, and whether the nodes entered exactly when they
 // did in the textbook form.
-func Span(c workload.Config) (Table, error) {
+func Span(c Config) (Table, error) {
 	t := Table{{"ALGORITHM", "WIDEST SPAN", "HIGHEST NUMBER", "ENTRIES AS IN TEXTBOOK"}}
-	c.Load = workload.Full
-	textbook := map[time.Duration][]*workload.Turn{}
-	for _, c.Algorithm = range []classic.Algorithm{classic.Textbook, classic.Modulo, classic.RA} {
+	c.Load = Full
+	textbook := map[time.Duration][]*Turn{}
+	for _, algorithm := range []Algorithm{Textbook, Modulo, RA} {
+		c.Algorithm = algorithm
 		var span, highest uint64
 		same := true
 		for _, pause := range []time.Duration{0, 1, 4, 16} {
-			c.Think = pause * workload.Latency
-			r, err := workload.Run(c)
+			c.Think = pause * Latency
+			r, err := Run(c)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.Algorithm.Name, err)
 			}
 			if textbook[pause] == nil {
 				textbook[pause] = r.Turns
 			}
-			same = same && slices.EqualFunc(r.Turns, textbook[pause], func(a, b *workload.Turn) bool {
+			same = same && slices.EqualFunc(r.Turns, textbook[pause], func(a, b *Turn) bool {
 				return a.Node == b.Node && a.Entered == b.Entered
 			})
 			span = max(span, r.Span)
@@ -73,25 +74,32 @@ func Span(c workload.Config) (Table, error) {
 			}
 		}
 		var widest any = span
-		if c.Algorithm.Name == classic.Modulo.Name {
+		if c.Algorithm.Name == Modulo.Name {
 			widest = "wraps"
 		}
-		t.add(c.Algorithm.Name, widest, highest, map[bool]string{true: "yes", false: "no"}[same])
+		asInTextbook := "no"
+		if same {
+			asInTextbook = "yes"
+		}
+		t.add(c.Algorithm.Name, widest, highest, asInTextbook)
 	}
 	return t, nil
 }
 
 // Late holds up each of the first messages of a short run in turn, one a run,
 // and counts the runs that had two holders at once.
-func Late(c workload.Config) (Table, error) {
+func Late(c Config) (Table, error) {
 	const runs = 100
 	t := Table{{"ALGORITHM", "RUNS", "WITH TWO HOLDERS"}}
 	// Each entry costs at least one message, so every run has a late one.
-	c.Load, c.Entries = workload.Full, runs
-	for _, c.Algorithm = range []classic.Algorithm{classic.Timed, classic.TimedBroadcast, classic.Textbook, classic.RA, classic.Central} {
+	c.Load = Full
+	c.Entries = runs
+	for _, algorithm := range []Algorithm{Timed, TimedBroadcast, Textbook, RA, Central} {
+		c.Algorithm = algorithm
 		broken := 0
-		for c.Late = 1; c.Late <= runs; c.Late++ {
-			if _, err := workload.Run(c); errors.Is(err, workload.ErrOverlap) {
+		for message := range runs {
+			c.Late = message + 1
+			if _, err := Run(c); errors.Is(err, ErrOverlap) {
 				broken++
 			} else if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.Algorithm.Name, err)
@@ -103,15 +111,17 @@ func Late(c workload.Config) (Table, error) {
 }
 
 // Starvation sets one reader among writers that always want the lock.
-func Starvation(c workload.Config) (Table, error) {
+func Starvation(c Config) (Table, error) {
 	t := Table{{"ALGORITHM", "WRITES", "READS", "LONGEST READ WAIT", "WRITES THAT PASSED IT"}}
-	c.Load, c.Readers = workload.Full, 1
-	for _, c.Algorithm = range []classic.Algorithm{classic.WriterPriority, classic.Textbook, classic.RA, classic.Central} {
-		r, err := workload.Run(c)
+	c.Load = Full
+	c.Readers = 1
+	for _, algorithm := range []Algorithm{WriterPriority, Textbook, RA, Central} {
+		c.Algorithm = algorithm
+		r, err := Run(c)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c.Algorithm.Name, err)
 		}
-		reads, worst := 0, &workload.Turn{}
+		reads, worst := 0, &Turn{}
 		for _, turn := range r.Turns {
 			if turn.Mode == lock.Shared {
 				reads++
@@ -125,8 +135,8 @@ func Starvation(c workload.Config) (Table, error) {
 	return t, nil
 }
 
-// Handoff formats a run's delay between one holder and the next.
-func Handoff(r *workload.Result) string {
+// HandoffText formats the delay between one holder and the next.
+func (r *Result) HandoffText() string {
 	if d, ok := r.Handoff(); ok {
 		return Millis(d)
 	}

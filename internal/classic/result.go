@@ -1,10 +1,9 @@
-package workload
+package classic
 
 import (
 	"slices"
 	"time"
 
-	"github.com/ralock/ralock/internal/classic"
 	"github.com/ralock/ralock/internal/lock"
 )
 
@@ -13,7 +12,7 @@ type Result struct {
 	Config
 	Elapsed  time.Duration
 	Messages int // a broadcast counts once
-	Sent     map[classic.Kind]int
+	Sent     map[Kind]int
 	Handled  []int    // messages sent or received, by node
 	Span     uint64   // the widest gap between sequence numbers in use at one time
 	Turns    []*Turn  // in order of asking
@@ -37,7 +36,7 @@ type Turn struct {
 // Flight is one message's way to one node.
 type Flight struct {
 	From, To      lock.Peer
-	Kind          classic.Kind
+	Kind          Kind
 	Sent, Arrived time.Duration
 }
 

@@ -1,4 +1,4 @@
-package workload
+package classic
 
 import (
 	"errors"
@@ -6,11 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ralock/ralock/internal/classic"
 	"github.com/ralock/ralock/internal/lock"
 )
 
-func config(a classic.Algorithm, nodes int, load Load) Config {
+func config(a Algorithm, nodes int, load Load) Config {
 	return Config{Algorithm: a, Nodes: nodes, Load: load, Entries: 60, Hold: 2 * Latency, Seed: 1}
 }
 
@@ -26,19 +25,19 @@ func mustRun(t *testing.T, c Config) *Result {
 func TestCountedMessagesMatchTheFormulas(t *testing.T) {
 	for _, n := range []int{2, 3, 5, 16, 64} {
 		for _, row := range []struct {
-			algorithm classic.Algorithm
+			algorithm Algorithm
 			loads     []Load
 			perEntry  int
 		}{
-			{classic.Lamport, Loads(), 3 * (n - 1)},
-			{classic.Textbook, Loads(), 2 * (n - 1)},
-			{classic.Broadcast, Loads(), n},
-			{classic.RA, []Load{Full}, 2 * (n - 1)},
-			{classic.Timed, []Load{Lone, Low}, n - 1},
-			{classic.TimedBroadcast, []Load{Lone, Low}, 1},
-			{classic.Central, []Load{Lone}, 3},
-			{classic.Ring, []Load{Full}, 1},
-			{classic.Ring, []Load{Lone}, n},
+			{Lamport, Loads(), 3 * (n - 1)},
+			{Textbook, Loads(), 2 * (n - 1)},
+			{Broadcast, Loads(), n},
+			{RA, []Load{Full}, 2 * (n - 1)},
+			{Timed, []Load{Lone, Low}, n - 1},
+			{TimedBroadcast, []Load{Lone, Low}, 1},
+			{Central, []Load{Lone}, 3},
+			{Ring, []Load{Full}, 1},
+			{Ring, []Load{Lone}, n},
 		} {
 			for _, load := range row.loads {
 				if r := mustRun(t, config(row.algorithm, n, load)); r.Messages != row.perEntry*r.Entries {
@@ -47,14 +46,14 @@ func TestCountedMessagesMatchTheFormulas(t *testing.T) {
 			}
 		}
 
-		if r := mustRun(t, config(classic.RA, n, Lone)); r.Messages != 2*(n-1) {
+		if r := mustRun(t, config(RA, n, Lone)); r.Messages != 2*(n-1) {
 			t.Errorf("ra, %d nodes: a lone node sent %d, but only its first entry should cost", n, r.Messages)
 		}
-		if r := mustRun(t, config(classic.RA, n, Low)); r.Messages <= 2*(n-1) || r.Messages >= 2*(n-1)*r.Entries {
+		if r := mustRun(t, config(RA, n, Low)); r.Messages <= 2*(n-1) || r.Messages >= 2*(n-1)*r.Entries {
 			t.Errorf("ra, %d nodes: %d messages at low load", n, r.Messages)
 		}
 		for _, load := range Loads() {
-			r, want := mustRun(t, config(classic.Central, n, load)), 0
+			r, want := mustRun(t, config(Central, n, load)), 0
 			for _, turn := range r.Turns {
 				if turn.Node != 0 {
 					want += 3
@@ -68,21 +67,23 @@ func TestCountedMessagesMatchTheFormulas(t *testing.T) {
 }
 
 func TestIdleTokenCirculates(t *testing.T) {
-	r := mustRun(t, config(classic.Ring, 3, Low))
+	r := mustRun(t, config(Ring, 3, Low))
 	if r.PerEntry(r.Messages) < float64(quiet/Latency)-1 {
 		t.Fatalf("%v messages an entry", r.PerEntry(r.Messages))
 	}
 }
 
 func TestEveryAlgorithmExcludesAndProgresses(t *testing.T) {
-	for _, a := range classic.All() {
+	for _, a := range All() {
 		for seed := range 300 {
 			c := config(a, 2+seed%7, Full)
-			c.Seed, c.Hold, c.Think = uint64(seed), Latency/10<<(seed%6), time.Duration(seed%5*seed%11)*Latency
+			c.Seed = uint64(seed)
+			c.Hold = Latency / 10 << (seed % 6)
+			c.Think = time.Duration(seed%5*seed%11) * Latency
 			if a.Readers {
 				c.Readers = seed / 7 % (c.Nodes + 1)
 			}
-			if r := mustRun(t, c); a.Name == classic.Textbook.Name && c.Readers == 0 && r.Span >= uint64(c.Nodes) {
+			if r := mustRun(t, c); a.Name == Textbook.Name && c.Readers == 0 && r.Span >= uint64(c.Nodes) {
 				t.Fatalf("numbers span %d in %+v", r.Span, c)
 			}
 		}
@@ -90,7 +91,7 @@ func TestEveryAlgorithmExcludesAndProgresses(t *testing.T) {
 }
 
 func TestSeedDecidesTheRun(t *testing.T) {
-	for _, a := range classic.All() {
+	for _, a := range All() {
 		c := config(a, 4, Full)
 		c.Think = Latency
 		first, again := mustRun(t, c), mustRun(t, c)
@@ -102,7 +103,7 @@ func TestSeedDecidesTheRun(t *testing.T) {
 }
 
 func TestHandoffTakesOneMessageOrTwo(t *testing.T) {
-	for hops, a := range map[time.Duration]classic.Algorithm{1: classic.RA, 2: classic.Central} {
+	for hops, a := range map[time.Duration]Algorithm{1: RA, 2: Central} {
 		r := mustRun(t, config(a, 10, Full))
 		if got, _ := r.Handoff(); (got-hops*Latency).Abs() > hops*jitter || r.Fairness() < 0.99 {
 			t.Errorf("%s: handoff %v, fairness %v", a.Name, got, r.Fairness())
@@ -113,22 +114,25 @@ func TestHandoffTakesOneMessageOrTwo(t *testing.T) {
 // broken is an algorithm that only does one thing when asked.
 type broken func()
 
-func (b broken) Request(lock.Mode) uint64         { b(); return 0 }
-func (broken) Release()                           {}
-func (broken) Receive(lock.Peer, classic.Message) {}
+func (b broken) Request(lock.Mode) uint64 {
+	b()
+	return 0
+}
+func (broken) Release()                   {}
+func (broken) Receive(lock.Peer, Message) {}
 
-func spin(h classic.Host) { h.After(Latency, func() { spin(h) }) }
+func spin(h Host) { h.After(Latency, func() { spin(h) }) }
 
 func TestChecksCatchBrokenAlgorithms(t *testing.T) {
 	for _, test := range []struct {
-		onRequest func(classic.Host)
+		onRequest func(Host)
 		want      error
 	}{
-		{classic.Host.Enter, ErrOverlap},
-		{func(classic.Host) {}, ErrStuck},
+		{Host.Enter, ErrOverlap},
+		{func(Host) {}, ErrStuck},
 		{spin, ErrStuck},
 	} {
-		a := classic.Algorithm{New: func(h classic.Host) classic.Node { return broken(func() { test.onRequest(h) }) }}
+		a := Algorithm{New: func(h Host) Node { return broken(func() { test.onRequest(h) }) }}
 		if _, err := Run(config(a, 3, Full)); !errors.Is(err, test.want) {
 			t.Errorf("got %v, want %v", err, test.want)
 		}

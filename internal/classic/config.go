@@ -1,14 +1,10 @@
-// Package workload runs an algorithm on a simulated network without faults,
-// counts what it costs, and checks it for exclusion and progress. The same
-// Config always gives the same Result.
-package workload
+package classic
 
 import (
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/ralock/ralock/internal/classic"
 	"github.com/ralock/ralock/internal/lock"
 )
 
@@ -39,7 +35,7 @@ func Loads() []Load { return []Load{Lone, Low, Full} }
 
 // Config describes a run.
 type Config struct {
-	Algorithm classic.Algorithm
+	Algorithm Algorithm
 	Nodes     int
 	Readers   int // this many nodes, the last ones, ask for shared locks
 	Load      Load
