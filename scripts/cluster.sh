@@ -16,12 +16,14 @@ usage: $0 COMMAND
   stop         stop the agents and delete their state
 
 The state is in \$RALOCK_CLUSTER_DIR, or else /tmp/ralock-cluster-$UID.
+To use a binary that is already built, name it in \$RALOCK_CLUSTER_BINARY.
 EOF
 }
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 dir=${RALOCK_CLUSTER_DIR:-/tmp/ralock-cluster-$UID}
 [[ $dir == /* ]] || dir=$PWD/$dir
+binary=${RALOCK_CLUSTER_BINARY:-}
 # Settings meant for a real cluster must not reach this one.
 unset "${!RALOCK_@}"
 
@@ -46,8 +48,36 @@ agents() {
     done
 }
 
-signal() { kill "-$1" "$(<"$dir/$2.pid")" 2>/dev/null || true; }
 await_exit() { while running "$1"; do sleep 0.05; done; }
+
+# crash uses SIGKILL, which even a stuck agent obeys.
+crash() {
+    if running "$1"; then kill -KILL "$(<"$dir/$1.pid")" 2>/dev/null || true; fi
+    await_exit "$1"
+}
+
+crash_all() {
+    local name
+    for name in $(agents); do crash "$name"; done
+}
+
+# on_abort COMMAND... runs a command if the script ends before it calls succeed.
+# SIGKILL runs no trap, so a second process waits for descriptor 9 to close.
+on_abort() {
+    cleanup=("$@")
+    exec 9> >(
+        trap '' HUP INT TERM
+        exec >/dev/null 2>&1
+        read -r _ || "${cleanup[@]}"
+    )
+    trap '"${cleanup[@]}"; succeed' EXIT
+}
+
+succeed() {
+    trap - EXIT
+    echo >&9
+}
+
 is_cluster() { [[ -O $dir && -f $dir/.ralock-cluster ]]; }
 need_cluster() { is_cluster || die "no cluster in $dir; run: $0 start"; }
 
@@ -57,16 +87,21 @@ need_agent() {
 }
 
 launch() {
-    local name=$1 peer join=() deadline=$((SECONDS + 30))
+    local name=$1 peer address pid join=() deadline=$((SECONDS + 60))
     for peer in $(agents); do
-        join+=(--join "$( (on "$peer" status --json 2>/dev/null || true) | sed -n 's/.*"address": "\(.*\)".*/\1/p')")
+        address=$( (on "$peer" status --json 2>/dev/null || true) | sed -n 's/.*"address": "\(.*\)".*/\1/p')
+        if [[ -n $address ]]; then join+=(--join "$address"); fi
     done
-    nohup "$dir/ralock" agent --data-dir "$dir/$name" --name "$name" --bind 127.0.0.1:0 \
+    # The pid is on record before the agent starts, so that a cleanup cannot miss it.
+    # shellcheck disable=SC2016
+    nohup sh -c 'echo $$ >"$0" && exec "$@" 9>&-' "$dir/$name.pid" \
+        "$dir/ralock" agent --data-dir "$dir/$name" --name "$name" --bind 127.0.0.1:0 \
         --socket "$dir/$name.sock" --key-file "$dir/cluster.key" --log-format console \
         ${join[@]+"${join[@]}"} </dev/null >>"$dir/$name.log" 2>&1 &
-    echo $! >"$dir/$name.pid"
+    pid=$!
+    disown # or the shell would announce its death
     until on "$name" status >/dev/null 2>&1; do
-        if ! kill -0 $! 2>/dev/null || ((SECONDS > deadline)); then
+        if ! kill -0 "$pid" 2>/dev/null || ((SECONDS > deadline)); then
             tail -n 5 "$dir/$name.log" >&2
             die "$name is not ready; its log is $dir/$name.log"
         fi
@@ -74,10 +109,10 @@ launch() {
     done
 }
 
-create() {
-    local n
+# prepare makes a directory for N agents, with a binary and a founder's state.
+prepare() {
     [[ $1 =~ ^[1-9][0-9]?$ ]] || die "the number of agents must be from 1 to 99, not '$1'"
-    command -v go >/dev/null || die "Go is needed to build ralock: https://go.dev/dl/"
+    [[ -n $binary ]] || command -v go >/dev/null || die "Go is needed to build ralock: https://go.dev/dl/"
     if is_cluster; then
         [[ -z $(agents) ]] || die "a cluster is already running in $dir; run: $0 stop"
         destroy
@@ -86,19 +121,23 @@ create() {
     [[ -O $dir && -z $(ls -A "$dir") ]] || die "$dir is in use; set RALOCK_CLUSTER_DIR to a new directory"
     touch "$dir/.ralock-cluster"
 
-    echo "Building ralock..."
-    CGO_ENABLED=0 go build -C "$root" -tags urfave_cli_no_docs -o "$dir/ralock" .
+    if [[ -n $binary ]]; then
+        cp "$binary" "$dir/ralock"
+    else
+        echo "Building ralock..."
+        CGO_ENABLED=0 go build -C "$root" -tags urfave_cli_no_docs -o "$dir/ralock" .
+    fi
     (umask 077 && "$dir/ralock" keygen >"$dir/cluster.key")
     "$dir/ralock" init --data-dir "$dir/node1" --name node1 --key-file "$dir/cluster.key" >/dev/null
+}
+
+launch_all() {
+    local n
     for ((n = 1; n <= $1; n++)); do launch "node$n"; done
 }
 
 destroy() {
-    local name names
-    names=$(agents)
-    # The second signal cuts the wait for holders short.
-    for name in $names; do signal TERM "$name" && signal INT "$name"; done
-    for name in $names; do await_exit "$name"; done
+    crash_all
     rm -rf "$dir"
 }
 
@@ -120,7 +159,9 @@ add() {
     elif running "$name" || [[ ! -f $dir/$name.log ]]; then
         die "'$name' is not a stopped agent; for a new one, give no name"
     fi
+    on_abort crash "$name"
     launch "$name"
+    succeed
     echo "$name is ready: export RALOCK_SOCKET=$dir/$name.sock"
 }
 
@@ -136,8 +177,9 @@ logs() {
 demo() {
     local rounds=4 name round workers=() total
     dir=$(mktemp -d /tmp/ralock-demo.XXXXXX)
-    trap destroy EXIT
-    create 3
+    on_abort destroy
+    prepare 3
+    launch_all 3
     on node1 members
 
     # Without the lock, the pause between the read and the write would lose updates.
@@ -150,9 +192,12 @@ EOF
     echo "0 nobody" >"$dir/counter"
     printf '\nA worker on each agent adds 1 to the same file, %d times, with: ralock run counter -- sh job\n' $rounds
     for name in node1 node2 node3; do
-        for ((round = 0; round < rounds; round++)); do
-            on "$name" run counter -- sh "$dir/job" "$dir/counter" "$name"
-        done 2>&1 | cat &
+        (
+            exec 9>&- # a worker that waits must not hold up the cleanup
+            for ((round = 0; round < rounds; round++)); do
+                on "$name" run counter -- sh "$dir/job" "$dir/counter" "$name"
+            done 2>&1 | cat
+        ) &
         workers+=($!)
     done
     sleep 0.4
@@ -164,6 +209,8 @@ EOF
     read -r total _ <"$dir/counter"
     ((total == 3 * rounds)) || die "the total is $total, not $((3 * rounds))"
     printf '\nThe total is %d of %d: no update was lost.\n' "$total" $((3 * rounds))
+    destroy
+    succeed
 }
 
 (($# <= 2)) || die "too many arguments; see: $0 help"
@@ -171,7 +218,10 @@ argument=${2:-}
 case ${1:-} in
 demo) demo ;;
 start)
-    create "${argument:-3}"
+    prepare "${argument:-3}"
+    on_abort crash_all
+    launch_all "${argument:-3}"
+    succeed
     status
     ;;
 status | add | logs)
@@ -185,8 +235,7 @@ leave)
     ;;
 kill)
     need_agent "$argument"
-    signal KILL "$argument"
-    await_exit "$argument"
+    crash "$argument"
     echo "$argument was killed. To bring it back: $0 add $argument"
     ;;
 stop)
