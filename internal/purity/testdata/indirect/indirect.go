@@ -1,0 +1,5 @@
+package indirect
+
+import . "time"
+
+var _ Duration
