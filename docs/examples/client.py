@@ -15,37 +15,44 @@ agent = socket.socket(socket.AF_UNIX)
 agent.connect(sys.argv[1])
 
 
-def now():
+def now() -> int:
     return time.clock_gettime_ns(time.CLOCK_BOOTTIME)  # it counts a suspend
 
 
-def send(*values):
+def frame(*values: object) -> bytes:
     body = b"".join(msgpack.packb(value) for value in values)
-    agent.sendall(struct.pack(">I", len(body)) + body)
+    return struct.pack(">I", len(body)) + body
 
 
-def read(size):
+def send(*values: object) -> None:
+    agent.sendall(frame(*values))
+
+
+def read(size: int) -> bytes:
     data = b""
     while len(data) < size:
         data += agent.recv(size - len(data)) or sys.exit("the agent went away")
     return data
 
 
-def expect(kind):
+def expect(kind: int) -> list[int]:
     values = msgpack.Unpacker()
     values.feed(read(struct.unpack(">I", read(4))[0]))
+    fields: list[int]
     got, _id, *fields = values
     if got != kind:
         sys.exit(f"event {got}: {fields[0]}")  # busy, unavailable, refused or lost
     return fields
 
 
-def ask_lease():
+def ask_lease() -> list[int]:
     send(RENEW, 0, now())
     return expect(RENEWED)
 
 
-send(HELLO, 1, "client.py")
+# Only a direct connection can carry its own descriptor. The agent then knows that
+# the connection's end is this program's, and frees the lock at once, not after its lease.
+socket.send_fds(agent, [frame(HELLO, 1, "client.py")], [agent.fileno()])
 expect(WELCOME)
 
 # name, shared, limit, try, hold at least, hold on failure, program, pid
