@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/guard"
 	"github.com/ralock/ralock/internal/hint"
 )
 
@@ -47,9 +48,14 @@ func Main(args []string) int {
 }
 
 func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	app := newApp()
-	app.Reader, app.Writer, app.ErrWriter = stdin, stdout, stderr
-	err := app.Run(flagsFirst(app, args))
+	var err error
+	if len(args) > 1 && args[1] == guard.GuardianArg {
+		err = guardian(args[2:])
+	} else {
+		app := newApp()
+		app.Reader, app.Writer, app.ErrWriter = stdin, stdout, stderr
+		err = app.Run(flagsFirst(app, args))
+	}
 
 	exit := exitError{exitFailure, err}
 	switch {

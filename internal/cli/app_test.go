@@ -33,6 +33,7 @@ func TestMistakesAreExplainedOnStderr(t *testing.T) {
 		{"members extra", exitUsage, `unexpected argument "extra"`},
 		{"locks a --socket", exitUsage, "needs an argument"},
 		{"locks a\x1b", exitUsage, `"a\x1b" has a control character`},
+		{"--guardian", exitUsage, "only for `ralock run`"},
 		{"break", exitUsage, "NAME is missing"},
 		{"leave --timeout soon", exitUsage, "not a length of time"},
 		{"reconfigure", exitUsage, "nothing to change"},
@@ -100,16 +101,24 @@ func TestBashCompletion(t *testing.T) {
 	}
 }
 
-func TestReferenceHasEveryCommandAndFlag(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join("..", "..", "docs", "reference.md"))
-	if err != nil {
-		t.Fatal(err)
+func TestDocsHaveEveryCommandAndFlag(t *testing.T) {
+	mention := func(page, word string) {
+		text, err := os.ReadFile(filepath.Join("..", "..", "docs", page))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if word != "--help" && !strings.Contains(string(text), "`"+word) {
+			t.Errorf("docs/%s lacks %s", page, word)
+		}
 	}
 	for _, command := range commands() {
-		for _, word := range append(longFlags(command), command.Name) {
-			if word != "--help" && !strings.Contains(string(page), "`"+word) {
-				t.Errorf("docs/reference.md lacks %s, of ralock %s", word, command.Name)
-			}
+		mention("reference.md", command.Name)
+		page := "reference.md"
+		if command.Name == "run" {
+			page = "run.md"
+		}
+		for _, flag := range longFlags(command) {
+			mention(page, flag)
 		}
 	}
 }

@@ -2,15 +2,14 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"strconv"
 
-	"github.com/spf13/pflag"
 	"github.com/urfave/cli/v2"
 
 	"github.com/ralock/ralock/internal/guard"
 )
 
-// runCommand is mostly reached for help and bad usage: package guard starts a
-// well-formed run before main.
 func runCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "run",
@@ -21,33 +20,55 @@ The command gets RALOCK_LOCK and, when exclusive, the fencing token RALOCK_TOKEN
 If the lock is lost, the command and its descendants get SIGTERM, then SIGKILL.
 
 The exit status is the command's own, or: 1 busy, 64 bad usage, 69 unavailable,
-75 lock lost, 124 --hold-at-most, 126 cannot be run, 127 not found.`,
+71 refused by the system, 75 lock lost, 124 --hold-at-most, 126 cannot be run,
+127 not found.`,
 		Flags:           runFlags(),
 		SkipFlagParsing: true, // the framework reads neither -w5 nor flags after NAME
 		Action:          run,
 	}
 }
 
+// runFlags describes run's flags to help and completion.
 func runFlags() (flags []cli.Flag) {
-	for _, f := range guard.Flags() {
-		switch name, aliases := f.Names[0], f.Names[1:]; {
+	for _, f := range allRunFlags() {
+		switch name, aliases := f.names[0], f.names[1:]; {
+		case f.usage == "":
 		case name == "socket":
 			flags = append(flags, socketFlag())
-		case f.TakesValue():
-			flags = append(flags, &cli.StringFlag{Name: name, Aliases: aliases, Usage: f.Usage})
+		case f.takesValue():
+			flags = append(flags, &cli.StringFlag{Name: name, Aliases: aliases, Usage: f.usage})
 		default:
-			flags = append(flags, &cli.BoolFlag{Name: name, Aliases: aliases, Usage: f.Usage, DisableDefaultText: true})
+			flags = append(flags, &cli.BoolFlag{Name: name, Aliases: aliases, Usage: f.usage, DisableDefaultText: true})
 		}
 	}
 	return flags
 }
 
 func run(c *cli.Context) error {
-	status, err := guard.Run(c.Args().Slice())
-	if errors.Is(err, pflag.ErrHelp) {
+	words := c.Args().Slice()
+	job, err := parseRun(words)
+	if errors.Is(err, errRunHelp) {
 		return cli.ShowCommandHelp(c.Lineage()[1], c.Command.Name)
 	} else if err != nil {
 		return badFlag(c, err, false)
 	}
-	return exitError{code: status}
+	return exitError{code: guard.Run(job, words)}
+}
+
+// guardian is the second process of a run. Its arguments are a descriptor, and
+// the words that followed "run".
+func guardian(args []string) error {
+	errByHand := usageErrorf("%s is only for `ralock run` to use", guard.GuardianArg)
+	if len(args) == 0 {
+		return errByHand
+	}
+	fd, badFD := strconv.Atoi(args[0])
+	job, badJob := parseRun(args[1:])
+	if badFD != nil || badJob != nil {
+		return errByHand
+	}
+	if err := guard.Guard(fd, job); err != nil {
+		return fmt.Errorf("the guardian has no link to `ralock run`: %w", err)
+	}
+	return nil
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/hint"
 	"github.com/ralock/ralock/internal/ipc"
-	"github.com/ralock/ralock/internal/socket"
 )
 
 // signalError is a wait that a signal ended.
@@ -42,19 +42,13 @@ func (g *guardian) acquire() error {
 }
 
 func (g *guardian) dialAndLock(ctx context.Context) (err error) {
-	wait, dial := ctx, ctx
+	wait := ctx
 	if g.job.Wait > 0 {
-		const leastDial = 2 * time.Second // even the shortest wait gets a free lock
-		var cancelWait, cancelDial context.CancelFunc
-		wait, cancelWait = context.WithTimeout(ctx, g.job.Wait)
-		defer cancelWait()
-		dial, cancelDial = context.WithTimeout(ctx, max(g.job.Wait, leastDial))
-		defer cancelDial()
+		var cancel context.CancelFunc
+		wait, cancel = context.WithTimeout(ctx, g.job.Wait)
+		defer cancel()
 	}
-	if g.socket, err = socket.Find(g.job.Socket); err != nil {
-		return err
-	}
-	if g.client, err = client.Dial(dial, g.socket); err != nil {
+	if err := g.connect(ctx, wait); err != nil {
 		return err
 	}
 
@@ -91,7 +85,8 @@ func (g *guardian) dialAndLock(ctx context.Context) (err error) {
 }
 
 func (g *guardian) suspended() bool {
-	run, ok := findProcess(g.job.Lock.PID)
+	self, _ := findProcess(g.family.table.self)
+	run, ok := findProcess(self.parent)
 	return ok && run.stopped
 }
 
@@ -101,9 +96,6 @@ func (g *guardian) refused(err error, waited time.Duration) int {
 	var sig signalError
 	switch {
 	case errors.As(err, &sig):
-		if syscall.Signal(sig) == syscall.SIGINT {
-			g.tell(interrupted, 0)
-		}
 		return signalStatus(syscall.Signal(sig))
 	case errors.Is(err, errNested):
 		g.say("cannot take the lock %q: %v", name, err)
@@ -123,7 +115,7 @@ func (g *guardian) refused(err error, waited time.Duration) int {
 
 // withoutContext drops a remark that only Go programmers would follow.
 func withoutContext(err error) string {
-	return strings.TrimSuffix(err.Error(), fmt.Sprintf(" (%v)", context.DeadlineExceeded))
+	return strings.Replace(hint.Text(err), fmt.Sprintf(" (%v)", context.DeadlineExceeded), "", 1)
 }
 
 // explainWait says what the wait is for, unless it ends first.

@@ -21,7 +21,8 @@ func startCommand(args, env []string, group int) (pid int, err error) {
 		if _, set := os.LookupEnv("PATH"); !set {
 			_ = os.Setenv("PATH", "/usr/local/bin:/usr/bin:/bin")
 		}
-		if path, err = exec.LookPath(path); err != nil && !errors.Is(err, exec.ErrDot) {
+		path, err = exec.LookPath(path)
+		if err != nil && !errors.Is(err, exec.ErrDot) {
 			return 0, whyNotFound(args[0])
 		}
 	}
@@ -50,6 +51,8 @@ func explainStart(err error) (status int, reason string) {
 		return statusNotFound, "not found in $PATH; a line for the shell goes after -c"
 	case errors.Is(err, fs.ErrNotExist):
 		return statusNotFound, "no such file, or no such interpreter as its #! line names"
+	case errors.Is(err, syscall.EAGAIN):
+		return statusOSError, "the limit on processes has been reached"
 	}
 	return statusCannotRun, err.Error()
 }

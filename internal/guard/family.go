@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -12,17 +13,23 @@ import (
 	"github.com/ralock/ralock/internal/ipc"
 )
 
-// process is a row of the system's process table.
+// process is a row of the system's process table. Its ids are the table's,
+// which may be those of an outer pid namespace; see [table.localPID].
 type process struct {
 	pid, parent int
-	born        int64 // tells it from a later process with the same pid
+	born        int64 // tells it from a later process with the same pid; 0 if hidden
 	name        string
 	stopped     bool
 	zombie      bool
 }
 
 // family is the descendants of this process.
+//
+// The process table shows most of them at once, but it may hide some, and
+// reading it takes descriptors. What is certain is that this process can list
+// its own children, and that it adopts the children of each one that it kills.
 type family struct {
+	table *table
 	// adopts says that orphans become this process's children. Then having no
 	// children proves that all are gone; otherwise, one must keep track of them.
 	adopts bool
@@ -30,26 +37,41 @@ type family struct {
 	// tether is a pipe whose other end the members inherit. It shows that an
 	// orphan is alive even if it was never seen.
 	tether *os.File
+	reaped chan struct{} // a child has exited, and may have left orphans
 
-	mu    sync.Mutex
-	known map[int]int64
+	mu      sync.Mutex
+	command int // the local pid of the first member, until it is reaped
+	known   map[int]int64
 }
 
-func newFamily() *family { return &family{adopts: adoptOrphans()} }
+// newFamily fails where descendants could not be found, and so not be stopped.
+func newFamily() (*family, error) {
+	f := &family{adopts: adoptOrphans(), reaped: make(chan struct{}, 1)}
+	var err error
+	f.table, err = openTable(f.adopts)
+	return f, err
+}
 
-// spareAllBut leaves out the other children that the process has: those of the
+// spareChildren leaves out the children that the process has now: those of the
 // shell that it replaced, such as the tee of `> >(tee log)`.
-func (f *family) spareAllBut(pid int) {
-	f.members()
-	f.spared, f.known = f.known, nil
-	delete(f.spared, pid)
+func (f *family) spareChildren() {
+	if reapExited() {
+		f.members()
+		f.spared, f.known = f.known, nil
+	}
+}
+
+func (f *family) spares(p process) bool {
+	born, ok := f.spared[p.pid]
+	return ok && (born == p.born || p.born == 0)
 }
 
 // start calls fork, which starts the first member.
 func (f *family) start(fork func() (int, error)) (pid int, err error) {
 	if !f.adopts {
 		var end *os.File
-		if f.tether, end, err = os.Pipe(); err != nil {
+		f.tether, end, err = os.Pipe()
+		if err != nil {
 			return 0, err
 		}
 		defer end.Close()
@@ -59,7 +81,15 @@ func (f *family) start(fork func() (int, error)) (pid int, err error) {
 		}
 		defer syscall.Close(fd)
 	}
-	return fork()
+	pid, err = fork()
+	f.setCommand(pid)
+	return pid, err
+}
+
+func (f *family) setCommand(pid int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.command = pid
 }
 
 // add keeps track of pid, in case its parent dies.
@@ -85,31 +115,51 @@ func (f *family) track() {
 func (f *family) members() (members []process) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	self, children := os.Getpid(), map[int][]process{}
+	rows, children := map[int]process{}, map[int][]int{}
+	var queue []int
 	for _, p := range allProcesses() {
-		if born, ok := f.spared[p.pid]; ok && born == p.born {
-			continue
-		}
-		if born, ok := f.known[p.pid]; ok && born == p.born || p.parent == self {
-			members = append(members, p)
+		rows[p.pid] = p
+		if born, ok := f.known[p.pid]; ok && born == p.born || p.parent == f.table.self {
+			queue = append(queue, p.pid)
 		} else {
-			children[p.parent] = append(children[p.parent], p)
+			children[p.parent] = append(children[p.parent], p.pid)
 		}
 	}
+	if f.command != 0 && !f.table.foreign() {
+		queue = append(queue, f.command)
+	}
+	queue = append(queue, f.table.orphans()...)
+
 	f.known = map[int]int64{}
-	for i := 0; i < len(members); i++ {
-		p := members[i]
+	for i := 0; i < len(queue); i++ {
+		p := rows[queue[i]]
+		p.pid = queue[i] // a hidden process has no row
+		if _, seen := f.known[p.pid]; seen || f.spares(p) {
+			continue
+		}
 		f.known[p.pid] = p.born
-		members = append(members, children[p.pid]...)
+		members = append(members, p)
+		queue = append(queue, children[p.pid]...)
+		queue = append(queue, f.table.hiddenChildren(p.pid)...)
 	}
 	return members
 }
 
+// localPIDs returns the members' ids as system calls take them.
+func (f *family) localPIDs() (pids []int) {
+	for _, p := range f.members() {
+		if pid, ok := f.table.localPID(p.pid); ok {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
 // signal sends signals to every member.
 func (f *family) signal(signals ...syscall.Signal) {
-	for _, p := range f.members() {
+	for _, pid := range f.localPIDs() {
 		for _, sig := range signals {
-			_ = syscall.Kill(p.pid, sig)
+			_ = syscall.Kill(pid, sig)
 		}
 	}
 }
@@ -117,32 +167,36 @@ func (f *family) signal(signals ...syscall.Signal) {
 // kill returns when every member is gone. It takes the channel from
 // [family.watch], or nil if nothing is watching.
 func (f *family) kill(gone <-chan struct{}) {
-	for pause := time.Millisecond; gone != nil || !f.empty(); pause = min(pause+pause/4, 50*time.Millisecond) {
-		f.signal(syscall.SIGKILL)
-		if f.spared == nil {
-			killNewborn()
-		}
+	pause := time.Millisecond
+	search := time.After(0)
+	for gone != nil || !f.empty() {
+		f.killOrphans()
 		select {
 		case <-gone:
 			return
-		case <-time.After(pause):
+		case <-f.reaped:
+		case <-search:
+			f.signal(syscall.SIGKILL)
+			search = time.After(pause)
+			pause = min(pause+pause/4, 50*time.Millisecond)
 		}
 	}
 }
 
-// killNewborn catches a descendant that forks and exits faster than the
-// process table can be searched.
-func killNewborn() {
-	for range 32 {
-		if pid := newestPID(); descends(pid, os.Getpid()) {
+// killOrphans is much quicker than a search, and so catches a descendant that
+// keeps forking and exiting.
+func (f *family) killOrphans() {
+	for _, orphan := range f.table.orphans() {
+		if pid, ok := f.table.localPID(orphan); ok && !f.spares(process{pid: orphan}) {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
 		}
 	}
 }
 
 func (f *family) empty() bool {
-	if children := reapExited(); f.adopts && f.spared == nil {
-		return !children
+	hasChildren := reapExited()
+	if f.adopts && f.spared == nil {
+		return !hasChildren
 	}
 	for _, p := range f.members() {
 		if !p.zombie {
@@ -152,42 +206,59 @@ func (f *family) empty() bool {
 	return true
 }
 
-// watch reaps children. It tells how pid exited, and then when all are gone.
-func (f *family) watch(pid int) (<-chan syscall.WaitStatus, <-chan struct{}) {
-	exited, childless, gone := make(chan syscall.WaitStatus, 1), make(chan struct{}), make(chan struct{})
+// watch reaps children. It tells how the command exited, and then when all are gone.
+func (f *family) watch(command int) (exited <-chan syscall.WaitStatus, gone <-chan struct{}) {
+	status, childless := make(chan syscall.WaitStatus, 1), make(chan struct{})
 	go func() {
 		defer close(childless)
-		for {
-			var status syscall.WaitStatus
-			child, err := syscall.Wait4(-1, &status, 0, nil)
-			if err == syscall.ECHILD {
-				return
-			} else if child == pid {
-				exited <- status
-				pid = 0 // it may be used again
-			}
-		}
+		f.reap(command, status)
 	}()
 	if f.adopts {
-		return exited, childless
+		return status, childless
 	}
+	orphansGone := make(chan struct{})
 	go func() {
-		defer close(gone)
-		const interval = 50 * time.Millisecond
-		for tracking := true; tracking; {
-			f.track()
-			select {
-			case <-childless:
-				tracking = false
-			case <-time.After(interval):
-			}
-		}
-		for !f.empty() {
-			time.Sleep(interval)
-		}
-		_, _ = io.Copy(io.Discard, f.tether)
+		defer close(orphansGone)
+		f.followOrphans(childless)
 	}()
-	return exited, gone
+	return status, orphansGone
+}
+
+// reap returns when there are no children left.
+func (f *family) reap(command int, exited chan<- syscall.WaitStatus) {
+	for {
+		var status syscall.WaitStatus
+		child, err := syscall.Wait4(-1, &status, 0, nil)
+		if err == syscall.ECHILD {
+			return
+		}
+		if child == command {
+			command = 0 // the pid may be used again
+			f.setCommand(0)
+			exited <- status
+		}
+		select {
+		case f.reaped <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// followOrphans returns when all members are gone, where they cannot be adopted.
+func (f *family) followOrphans(childless <-chan struct{}) {
+	const interval = 50 * time.Millisecond
+	for tracking := true; tracking; {
+		f.track()
+		select {
+		case <-childless:
+			tracking = false
+		case <-time.After(interval):
+		}
+	}
+	for !f.empty() {
+		time.Sleep(interval)
+	}
+	_, _ = io.Copy(io.Discard, f.tether)
 }
 
 // describe names the first few members.
@@ -196,7 +267,7 @@ func (f *family) describe() string {
 	members := f.members()
 	var names []string
 	for _, p := range members[:min(len(members), shown)] {
-		names = append(names, fmt.Sprintf("%s (pid %d)", ipc.ProgramName(p.name), p.pid))
+		names = append(names, fmt.Sprintf("%s (pid %d)", ipc.ProgramName(cmp.Or(p.name, "a hidden process")), p.pid))
 	}
 	if len(members) > shown {
 		names = append(names, fmt.Sprintf("%d more", len(members)-shown))
@@ -209,7 +280,8 @@ func (f *family) describe() string {
 // reapExited collects the children that have exited, and reports whether any are left.
 func reapExited() bool {
 	for {
-		if pid, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil); pid == 0 || err == syscall.ECHILD {
+		pid, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
+		if pid == 0 || err == syscall.ECHILD {
 			return err == nil
 		}
 	}

@@ -16,25 +16,35 @@ import (
 	"github.com/ralock/ralock/internal/frame"
 )
 
-func guardianMain(link link, words []string) int {
-	job, err := parse(words)
+// Guard is the guardian's main function: it takes the job's lock, runs the
+// command, and reports to the [Run] at the other end of the socket fd. Its
+// error says that there is no such run.
+func Guard(fd int, job Job) error {
+	link, err := openLink(fd)
+	if err != nil {
+		return err
+	}
 	orders := frame.NewReader(link)
 	var first begin
-	if err != nil || orders.Read(&first) != nil {
-		return statusUsage
+	if orders.Read(&first) != nil {
+		return nil // run has died, and nothing was started
 	}
-	syscall.CloseOnExec(int(link))
 	nameProcess("lock-guardian")
 	job.Lock.PID = first.run
-	g := guardian{job: job, link: link, family: newFamily(), chatty: job.Verbose || isatty.IsTerminal(uintptr(syscall.Stderr))}
-	g.signals = receive[relayed](orders)
+	g := guardian{job: job, link: link, signals: receive[relayed](orders)}
+	g.chatty = job.Verbose || isatty.IsTerminal(uintptr(syscall.Stderr))
+	g.group, _ = syscall.Getpgid(first.run)
+	if g.group == unnamedGroup {
+		catch(append(relayedSignals, syscall.SIGTSTP)...) // they are for the job, whose group this still is
+	}
 	g.tell(finished, g.work())
-	return 0
+	return nil
 }
 
 // guardian is the state of the process that holds the lock.
 type guardian struct {
-	job     job
+	job     Job
+	group   int  // the job's process group
 	chatty  bool // explains waits; otherwise cron would mail every busy lock
 	link    link
 	signals <-chan relayed // closed when run dies
@@ -56,6 +66,14 @@ func (g *guardian) say(format string, args ...any) {
 
 // work takes the lock, runs the command, and returns the exit status.
 func (g *guardian) work() int {
+	var err error
+	g.family, err = newFamily()
+	if err != nil {
+		g.say("the command was not started, because it could not be stopped: %v", err)
+		return statusOSError
+	}
+	reserveThreads()
+
 	began := time.Now()
 	if err := g.acquire(); err != nil {
 		return g.refused(err, time.Since(began))
@@ -71,17 +89,16 @@ func (g *guardian) work() int {
 		return statusUnavailable
 	}
 
-	group, _ := syscall.Getpgid(g.job.Lock.PID)
-	pid, err := g.family.start(func() (int, error) { return startCommand(g.job.Command, g.environment(), group) })
+	pid, err := g.family.start(func() (int, error) { return startCommand(g.job.Command, g.environment(), g.group) })
 	if err != nil {
 		g.release(client.Unused)
 		status, reason := explainStart(err)
 		g.say("cannot run %q: %s", g.job.Command[0], reason)
 		return status
 	}
-	detach(group)
+	detach(g.group)
 	g.tell(started, pid)
-	status := g.conclude(g.supervise(pid, group))
+	status := g.conclude(g.supervise(pid))
 	// Children that stay behind would keep the connection open. This must not be
 	// deferred: after a panic, it would free the lock under a running command.
 	_ = syscall.Shutdown(connection, syscall.SHUT_RDWR)
@@ -97,7 +114,8 @@ func (g *guardian) shareConnection() (fd int, err error) {
 		return 0, err
 	}
 	defer file.Close()
-	if fd, err = inheritable(file); err != nil {
+	fd, err = inheritable(file)
+	if err != nil {
 		return 0, err
 	}
 	return fd, errors.Join(g.link.send(&report{kind: granted}, fd), context.Cause(g.lock.Context()))
@@ -111,10 +129,12 @@ func detach(group int) {
 	// With a parent in the same session, the kernel would never count the job as
 	// orphaned, and could leave it stopped for good. A group's leader may not
 	// start a session, hence the step through the job's group.
-	if syscall.Setpgid(0, group) == nil {
-		if _, err := syscall.Setsid(); err != nil {
-			_ = syscall.Setpgid(0, 0)
-		}
+	if group != unnamedGroup {
+		_ = syscall.Setpgid(0, group)
+	}
+	_, err := syscall.Setsid()
+	if err != nil {
+		_ = syscall.Setpgid(0, 0)
 	}
 }
 
@@ -125,8 +145,9 @@ func (g *guardian) conclude(status int) int {
 		outcome = client.Failed
 	}
 	name := g.job.Lock.Name
-	if err := g.release(outcome); err != nil {
-		g.say("%q: %v; the command was stopped", name, err)
+	loss := g.release(outcome)
+	if loss != nil {
+		g.say("%q: %v; the command was stopped", name, loss)
 		return statusLost
 	}
 	if status != 0 && g.job.Lock.HoldOnFailure {

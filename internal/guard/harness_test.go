@@ -110,6 +110,9 @@ func (s *site) start(script string) *job {
 	}
 	go func() { _ = j.Wait(); close(j.done) }()
 	s.Cleanup(func() {
+		if s.Failed() && j.output() != "" {
+			s.Logf("%s\nprinted:\n%s", script, j.output())
+		}
 		select {
 		case <-j.done:
 		default:
@@ -133,6 +136,9 @@ func (j *job) await(text string) {
 	eventually(j.site.T, "the job prints "+text, func() bool { return strings.Contains(j.output(), text) })
 }
 
+// killedBy is the status of a job that died of a signal, and did not exit.
+func killedBy(sig syscall.Signal) int { return -int(sig) }
+
 // expect waits for the job's end, and checks its status and output.
 func (j *job) expect(status int, text string) {
 	j.site.Helper()
@@ -141,7 +147,11 @@ func (j *job) expect(status int, text string) {
 	case <-time.After(patience):
 		j.site.Fatalf("%s\nis still running, having printed %q", j.Args[2], j.output())
 	}
-	if got := j.ProcessState.ExitCode(); got != status || !strings.Contains(j.output(), text) {
+	got := j.ProcessState.ExitCode()
+	if how := j.ProcessState.Sys().(syscall.WaitStatus); how.Signaled() {
+		got = killedBy(how.Signal())
+	}
+	if got != status || !strings.Contains(j.output(), text) {
 		j.site.Fatalf("%s\nended with %v and %q; want %d and %q", j.Args[2], j.ProcessState, j.output(), status, text)
 	}
 }

@@ -4,8 +4,13 @@
 // Two processes share the work, so that either may be killed or frozen:
 //
 //	run            the caller's child: passes on signals, prints, exits
-//	└─ guardian    holds the lock, in a session of its own
-//	   └─ command  in run's process group, so job control needs no help
+//	├─ guardian    holds the lock, in a session of its own
+//	│  └─ command  in run's process group, so job control needs no help
+//	└─ witness     an idle shell in that group; see [witness]
+//
+// [Run] is the first and [Guard] the second. Once the command has started,
+// neither needs anything that the job could use up: not a thread, not a
+// descriptor, and not room on stderr.
 package guard
 
 import (
@@ -15,8 +20,8 @@ import (
 	"github.com/ralock/ralock/client"
 )
 
-// job is a command and the lock to run it under.
-type job struct {
+// Job is a command and the lock to run it under.
+type Job struct {
 	Command []string
 	Socket  string // "" finds the agent
 	Lock    client.Request
@@ -39,4 +44,7 @@ const (
 	statusNotFound    = 127
 )
 
-func signalStatus(sig syscall.Signal) int { return 128 + int(sig) }
+// signalBase plus a signal's number is how shells report a death by that signal.
+const signalBase = 128
+
+func signalStatus(sig syscall.Signal) int { return signalBase + int(sig) }

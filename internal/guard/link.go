@@ -1,7 +1,7 @@
 package guard
 
 import (
-	"io"
+	"net"
 	"os"
 	"syscall"
 
@@ -10,35 +10,28 @@ import (
 
 // link is one end of a socket pair between run and its guardian. Its end tells
 // each that the other has died.
-type link int
+type link struct{ conn *net.UnixConn }
 
-// newLink returns both ends, closed on exec. Nothing else may fork meanwhile.
-func newLink() (near, far link, err error) {
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+// openLink takes over a descriptor.
+func openLink(fd int) (link, error) {
+	file := os.NewFile(uintptr(fd), "link")
+	defer file.Close()
+	conn, err := net.FileConn(file)
 	if err != nil {
-		return 0, 0, os.NewSyscallError("socketpair", err)
+		return link{}, err
 	}
-	syscall.CloseOnExec(fds[0])
-	syscall.CloseOnExec(fds[1])
-	return link(fds[0]), link(fds[1]), nil
+	unixConn, ok := conn.(*net.UnixConn)
+	if !ok {
+		return link{}, syscall.ENOTSOCK
+	}
+	return link{unixConn}, nil
 }
 
 // Read accepts any descriptor that comes with the bytes, and leaves it open
 // for the life of the process.
 func (l link) Read(p []byte) (int, error) {
-	rights := make([]byte, syscall.CmsgSpace(4))
-	for {
-		n, _, _, _, err := syscall.Recvmsg(int(l), p, rights, 0)
-		switch {
-		case err == syscall.EINTR:
-		case err != nil:
-			return 0, err
-		case n == 0:
-			return 0, io.EOF
-		default:
-			return n, nil
-		}
-	}
+	n, _, _, _, err := l.conn.ReadMsgUnix(p, make([]byte, syscall.CmsgSpace(4)))
+	return max(n, 0), err
 }
 
 // send writes one frame, and passes a duplicate of each descriptor with it.
@@ -47,18 +40,13 @@ func (l link) send(b frame.Body, fds ...int) error {
 	if len(fds) > 0 {
 		rights = syscall.UnixRights(fds...)
 	}
-	for rest := frame.Marshal(b); len(rest) > 0; {
-		n, err := syscall.SendmsgN(int(l), rest, rights, nil, 0)
-		if err == nil {
-			rest, rights = rest[n:], nil
-		} else if err != syscall.EINTR {
-			return err
-		}
+	bytes := frame.Marshal(b)
+	n, _, err := l.conn.WriteMsgUnix(bytes, rights, nil)
+	if err == nil && n < len(bytes) {
+		_, err = l.conn.Write(bytes[n:])
 	}
-	return nil
+	return err
 }
-
-func (l link) close() { _ = syscall.Close(int(l)) }
 
 // receive yields the frames of r on a channel, which it closes at their end.
 func receive[T any, P interface {
@@ -106,11 +94,10 @@ type reportKind uint8
 const (
 	// The guardian prints nothing itself: a full pipe or a paused terminal
 	// would block it just when the command has to be stopped.
-	notice      reportKind = iota // text is for the user
-	granted                       // comes with the connection to the agent
-	started                       // number is the command's pid
-	interrupted                   // SIGINT ended the command, or the wait
-	finished                      // number is the exit status
+	notice   reportKind = iota // text is for the user
+	granted                    // comes with the connection to the agent
+	started                    // number is the command's pid
+	finished                   // number is the exit status
 )
 
 func (m *report) Fields(c *frame.Codec) {

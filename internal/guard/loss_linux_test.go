@@ -27,8 +27,8 @@ func TestWorkIsGoneBeforeTheNextHolder(t *testing.T) {
 		"agent killed":    {func(s *site, _ *job) { s.agents[2].signal(syscall.SIGKILL) }, 75, "cleaning up"},
 		"agent frozen":    {func(s *site, _ *job) { s.agents[2].signal(syscall.SIGSTOP) }, 75, "lost"},
 		"lock broken":     {func(s *site, _ *job) { s.expect(0, "", "ralock break x") }, 75, "cleaning up"},
-		"run killed":      {func(_ *site, run *job) { run.signal(syscall.SIGKILL) }, -1, "cleaning up"},
-		"group killed":    {func(_ *site, run *job) { run.signalGroup(syscall.SIGKILL) }, -1, ""},
+		"run killed":      {func(_ *site, run *job) { run.signal(syscall.SIGKILL) }, killedBy(syscall.SIGKILL), "cleaning up"},
+		"group killed":    {func(_ *site, run *job) { run.signalGroup(syscall.SIGKILL) }, killedBy(syscall.SIGKILL), ""},
 		"guardian killed": {func(s *site, _ *job) { _ = syscall.Kill(s.pid("guardian"), syscall.SIGKILL) }, 75, "lost"},
 		"group frozen, agent killed": {func(s *site, run *job) {
 			run.signalGroup(syscall.SIGSTOP)

@@ -44,7 +44,7 @@ func (h hold) admits(inner hold) bool {
 func (g *guardian) hold() hold {
 	socket, _ := filepath.Abs(g.socket) // the command may change directory
 	lock := g.job.Lock
-	return hold{os.Getpid(), lock.Shared, lock.Limit > 0, g.job.Close, socket, lock.Name}
+	return hold{g.family.table.self, lock.Shared, lock.Limit > 0, g.job.Close, socket, lock.Name}
 }
 
 // outerHold finds a run around this one that holds the same lock. The
@@ -52,7 +52,7 @@ func (g *guardian) hold() hold {
 func (g *guardian) outerHold(ctx context.Context) (hold, bool) {
 	for line := range strings.Lines(os.Getenv(heldVariable)) {
 		h, err := parseHold(line)
-		if err == nil && h.name == g.job.Lock.Name && h.surrounds() && g.sameCluster(ctx, h.socket) {
+		if err == nil && h.name == g.job.Lock.Name && h.surrounds(g.family.table.self) && g.sameCluster(ctx, h.socket) {
 			return h, true
 		}
 	}
@@ -60,10 +60,10 @@ func (g *guardian) outerHold(ctx context.Context) (hold, bool) {
 }
 
 // surrounds reports whether the hold's guardian is waiting for this process.
-func (h hold) surrounds() bool {
+func (h hold) surrounds(self int) bool {
 	// A daemon can get here before the command that started it has exited.
 	const startingDaemon = 300 * time.Millisecond
-	for began := time.Now(); descends(os.Getpid(), h.guardian); time.Sleep(10 * time.Millisecond) {
+	for began := time.Now(); descends(self, h.guardian); time.Sleep(10 * time.Millisecond) {
 		if !h.closes || time.Since(began) > startingDaemon {
 			return true
 		}

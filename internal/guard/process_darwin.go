@@ -1,15 +1,31 @@
 package guard
 
 import (
+	"fmt"
+	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// macOS lets a process neither rename itself, adopt orphans, nor see the newest pid.
+// macOS lets a process neither rename itself nor adopt orphans.
 func nameProcess(string) {}
 func adoptOrphans() bool { return false }
-func newestPID() int     { return 0 }
+
+// table is the process table, which on macOS hides nothing and has no namespaces.
+type table struct{ self int }
+
+func openTable(bool) (*table, error)        { return &table{self: os.Getpid()}, nil }
+func (*table) foreign() bool                { return false }
+func (*table) localPID(pid int) (int, bool) { return pid, true }
+func (*table) orphans() []int               { return nil }
+func (*table) hiddenChildren(int) []int     { return nil }
+
+// dieOf ends this process by sig. Go's own handler would ignore some signals,
+// and without cgo only exec removes it.
+func dieOf(sig syscall.Signal) {
+	_ = syscall.Exec("/bin/sh", []string{"sh", "-c", fmt.Sprintf("ulimit -c 0; kill -%d $$", sig)}, nil)
+}
 
 func commandAttr(group int) *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pgid: group}

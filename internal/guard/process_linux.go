@@ -2,9 +2,11 @@ package guard
 
 import (
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,7 +24,7 @@ func adoptOrphans() bool { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 
 // commandAttr has the kernel kill the command if the guardian dies. That goes
 // by the thread, but Go ends only threads that a goroutine locked.
 func commandAttr(group int) *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setpgid: true, Pgid: group, Pdeathsig: syscall.SIGKILL}
+	return &syscall.SysProcAttr{Setpgid: group != unnamedGroup, Pgid: group, Pdeathsig: syscall.SIGKILL}
 }
 
 func allProcesses() (all []process) {
@@ -60,11 +62,15 @@ func parseStat(pid int, stat string) (process, bool) {
 	return p, true
 }
 
-// newestPID returns the pid that the kernel gave out last.
-func newestPID() int {
-	load := strings.TrimSpace(readProc("loadavg"))
-	pid, _ := strconv.Atoi(load[strings.LastIndexByte(load, ' ')+1:])
-	return pid
+// dieOf ends this process by sig, unless it is the init of a pid namespace. Go's
+// own handler would ignore some signals, and print a trace for SIGQUIT.
+func dieOf(sig syscall.Signal) {
+	const signalSetSize = 8
+	var defaultAction [4]uint64 // a struct sigaction of zeros
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&defaultAction)), 0, signalSetSize, 0, 0)
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // a core would replace the command's
+	runtime.LockOSThread()
+	_ = unix.Tgkill(os.Getpid(), unix.Gettid(), sig)
 }
 
 // readProc takes three system calls where os.ReadFile takes ten, which counts

@@ -1,135 +1,183 @@
 package guard
 
 import (
-	"fmt"
 	"os"
-	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/ralock/ralock/internal/frame"
-	"github.com/ralock/ralock/internal/guard/spawn"
 )
 
-// relayedSignals would end run; they go to the command instead.
-var relayedSignals = []os.Signal{
-	syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT,
-	syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM,
-}
-
-// Run carries out the words after "run", and returns the status to exit with,
-// or what is wrong with the words. It takes over the process's signals and
+// Run carries out a job, and returns the status to exit with. If a signal for
+// this process ended the job, the process dies of that signal instead.
+//
+// It starts this program again with [GuardianArg] and words, from which main
+// must make the same job for [Guard]. It takes over the process's signals and
 // children, so the process must exit next.
-func Run(words []string) (status int, usage error) {
-	job, err := parse(words)
-	if err != nil {
-		return statusUsage, err
+func Run(job Job, words []string) int {
+	r := runner{name: job.Lock.Name, printer: newPrinter()}
+	status := r.run(words)
+	r.printer.close()
+	// Shells and systemd take an exit with 128+N to mean that the signal was
+	// handled: a script would go on, and a stopped unit would count as failed.
+	if sig := syscall.Signal(status - signalBase); r.got(sig) {
+		dieOf(sig)
 	}
-	return run(job, spawn.Start(words)), nil
-}
-
-func run(job job, guardian *spawn.Guardian) int {
-	r := runner{name: job.Lock.Name, family: newFamily(), guardian: guardian.PID, link: link(guardian.Link), status: -1}
-	if guardian.Err != nil {
-		r.say("cannot start the process that guards the command: %v", guardian.Err)
-		return statusOSError
-	}
-	if guardian.Siblings {
-		r.family.spareAllBut(guardian.PID)
-	}
-	restoreTerminal := saveTerminal()
-	r.relay()
-	if r.status < 0 {
-		r.status = r.rescue()
-	}
-	if r.status == statusLost || r.status == statusOverdue {
-		restoreTerminal()
-	}
-	if r.interrupted && r.keyboard {
-		dieOfInterrupt()
-	}
-	return r.status
+	return status
 }
 
 // runner is the state of run, the process that the caller started.
 type runner struct {
 	name    string // of the lock
+	printer printer
 	family  *family
 	link    link
-	witness witness
 
-	guardian    int
-	granted     bool
-	status      int // -1 until the guardian has finished
-	interrupted bool
-	keyboard    bool // Ctrl-C was pressed
+	signals  <-chan os.Signal
+	received map[os.Signal]bool
+	witness  witness
+	queue    signalQueue
+
+	// What the guardian has reported.
+	granted, started, finished bool
+	status                     int
 }
 
-func (r *runner) say(format string, args ...any) {
-	fmt.Fprintf(os.Stderr, "ralock: "+format+"\n", args...)
-}
+func (r *runner) run(words []string) int {
+	var err error
+	r.family, err = newFamily()
+	if err != nil {
+		r.printer.say("the command was not started, because it could not be stopped: %v", err)
+		return statusOSError
+	}
+	r.family.spareChildren()
+	var guardian int
+	guardian, r.link, err = startGuardian(words)
+	if err != nil {
+		r.printer.say("cannot start the process that guards the command: %v", err)
+		return statusOSError
+	}
 
-// relay passes signals down and reports up, until the guardian has exited.
-func (r *runner) relay() {
-	signals := make(chan os.Signal, 16)
-	for _, sig := range relayedSignals {
-		if !signal.Ignored(sig) { // as under nohup; the command inherits that
-			signal.Notify(signals, sig)
-		}
-	}
-	defer r.witness.stop()
-	terminal := hasTerminal()
-	if terminal {
-		r.witness.start()
-	}
+	// The guardian takes longer to start than all of this.
+	restoreTerminal := saveTerminal()
+	r.signals, r.received = catch(relayedSignals...), map[os.Signal]bool{}
+	r.witness = startWitness()
+	reserveThreads()
+	exited := make(chan syscall.WaitStatus, 1)
+	go func() { exited <- awaitExit(guardian) }()
 	_ = r.link.send(&begin{os.Getpid()}) // a failure shows as the guardian's death
 
-	exited := make(chan struct{})
-	go func() { keepAwake(r.guardian); close(exited) }()
-	var lasting <-chan time.Time
-	for reports := receive[report](frame.NewReader(r.link)); ; {
+	r.relay()
+	r.witness.stop()
+	how := <-exited
+	if !r.finished {
+		r.status = r.rescue(how)
+	}
+	if r.status == statusLost || r.status == statusOverdue {
+		restoreTerminal()
+	}
+	return r.status
+}
+
+// relay passes signals down and reports up, until the guardian has finished or died.
+func (r *runner) relay() {
+	reports := receive[report](frame.NewReader(r.link))
+	for !r.finished {
+		var due <-chan time.Time
+		if at, ok := r.queue.due(); ok {
+			due = time.After(time.Until(at))
+		}
 		select {
-		case sig := <-signals:
-			m := relayed{signal: sig.(syscall.Signal)}
-			m.toGroup = r.witness.alsoGot(m.signal)
-			r.keyboard = r.keyboard || terminal && m.toGroup && sig == syscall.SIGINT
-			_ = r.link.send(&m)
-		case <-lasting:
-			if len(signals) == 0 {
-				r.witness.look()
+		case sig := <-r.signals:
+			r.handleSignal(sig.(syscall.Signal))
+		case sig, alive := <-r.witness.named:
+			if alive {
+				r.witnessed(sig)
+			} else {
+				r.witnessed(r.witness.replace()...)
 			}
-			lasting = time.After(250 * time.Millisecond)
-		case m, ok := <-reports:
-			if !ok {
-				<-exited
+		case <-due:
+			r.witnessed(r.witness.catchUp()...)
+			m, ok := r.queue.pop()
+			if ok {
+				_ = r.link.send(&m)
+			}
+		case m, alive := <-reports:
+			if !alive {
 				return
 			}
-			r.handle(m)
-			if m.kind == started {
-				lasting = time.After(5 * time.Millisecond) // a quick command saves the fork
-			}
+			r.handleReport(m)
 		}
 	}
 }
 
-func (r *runner) handle(m report) {
+func (r *runner) handleSignal(sig syscall.Signal) {
+	r.received[sig] = true
+	if r.started {
+		r.queue.add(sig, time.Now())
+	} else { // there was no command to get it along with the group
+		_ = r.link.send(&relayed{signal: sig})
+	}
+}
+
+func (r *runner) witnessed(signals ...syscall.Signal) {
+	for _, sig := range signals {
+		r.queue.witness(sig, time.Now())
+	}
+}
+
+func (r *runner) handleReport(m report) {
 	switch m.kind {
 	case notice:
-		signal.Ignore(syscall.SIGPIPE) // a closed stderr must not cost the job
-		r.say("%s", m.text)
+		r.printer.say("%s", m.text)
 	case granted:
 		r.granted = true
 	case started:
+		r.started = true
 		r.family.add(m.number)
-	case interrupted:
-		r.interrupted = true
 	case finished:
-		r.status = m.number
+		r.finished, r.status = true, m.number
 	}
 }
 
-// keepAwake waits for a child to exit, and continues it whenever it is stopped.
-func keepAwake(pid int) syscall.WaitStatus {
+// got reports whether run has received sig. When the whole group did, another
+// process may have died of it before run has noticed its own.
+func (r *runner) got(sig syscall.Signal) bool {
+	if !slices.Contains(relayedSignals, os.Signal(sig)) {
+		return false
+	}
+	for patience := time.After(pairWindow); !r.received[sig]; {
+		select {
+		case late := <-r.signals:
+			r.received[late] = true
+		case <-patience:
+			return false
+		}
+	}
+	return true
+}
+
+// rescue stands in for a guardian that died. The duplicate of its connection
+// keeps the lock held, but nobody knows what is left of the lease, so the
+// command gets no time to clean up.
+func (r *runner) rescue(how syscall.WaitStatus) int {
+	if r.granted {
+		r.family.kill(nil)
+	}
+	switch {
+	case how.Signaled() && r.got(how.Signal()): // sent to every process, as systemd does
+		return signalStatus(how.Signal())
+	case !r.granted:
+		r.printer.say("the process that was waiting for the lock %q died", r.name)
+		return statusUnavailable
+	}
+	r.printer.say("lost the lock %q: the process that guarded it died; the command was killed", r.name)
+	return statusLost
+}
+
+// awaitExit waits for a child to exit, and continues it whenever it is stopped.
+func awaitExit(pid int) syscall.WaitStatus {
 	for {
 		var status syscall.WaitStatus
 		_, err := syscall.Wait4(pid, &status, syscall.WUNTRACED, nil)
@@ -141,25 +189,4 @@ func keepAwake(pid int) syscall.WaitStatus {
 		}
 		_ = syscall.Kill(pid, syscall.SIGCONT)
 	}
-}
-
-// rescue stands in for a guardian that died. The duplicate of its connection
-// keeps the lock held, but nobody knows what is left of the lease, so the
-// command gets no time to clean up.
-func (r *runner) rescue() int {
-	if !r.granted {
-		r.say("the process that was waiting for the lock %q died", r.name)
-		return statusUnavailable
-	}
-	r.family.kill(nil)
-	r.say("lost the lock %q: the process that guarded it died; the command was killed", r.name)
-	return statusLost
-}
-
-// dieOfInterrupt ends the process as Ctrl-C would have. A shell takes an exit
-// with 130 to mean that the key was handled, and would go on with its script.
-func dieOfInterrupt() {
-	signal.Reset(syscall.SIGINT)
-	_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
-	time.Sleep(time.Second)
 }

@@ -122,7 +122,7 @@ func TestSignalsReachTheCommand(t *testing.T) {
 	j = s.start(`exec ralock run x -c 'sh -c "echo holding; exec sleep 100"; echo unreachable'`)
 	j.await("holding")
 	j.signal(syscall.SIGTERM)
-	j.expect(143, "")
+	j.expect(killedBy(syscall.SIGTERM), "")
 }
 
 func TestSignalEndsAWait(t *testing.T) {
@@ -131,7 +131,7 @@ func TestSignalEndsAWait(t *testing.T) {
 	s.waiter("--hold-on-failure x touch ran").signal(syscall.SIGKILL)
 	j := s.waiter("--hold-on-failure x touch ran")
 	j.signal(syscall.SIGTERM)
-	j.expect(143, "")
+	j.expect(killedBy(syscall.SIGTERM), "")
 	s.write("go", "")
 	holder.expect(0, "")
 	s.expect(0, "", `ralock run x test ! -e ran`)
@@ -150,4 +150,20 @@ func TestSuspendedWaiterLetsOthersPass(t *testing.T) {
 	}
 	suspended.signalGroup(syscall.SIGCONT)
 	suspended.expect(0, "ran")
+}
+
+func TestBoundedWaitCoversTheAgentsStart(t *testing.T) {
+	s := newSite(t, 1)
+	s.expect(69, "no agent", `ralock run -w 0.3 --socket late.sock x true`)
+	s.expect(69, "choose a shorter", `ralock run -w 10m --socket `+strings.Repeat("s", 200)+` x true`)
+
+	cancelled := s.start(`exec ralock run --verbose -w 10m --socket late.sock x true`)
+	cancelled.await("waiting for the agent")
+	cancelled.signal(syscall.SIGTERM)
+	cancelled.expect(killedBy(syscall.SIGTERM), "")
+
+	early := s.start(`ralock run --verbose -w 10m --socket late.sock x echo ran`)
+	early.await("waiting for the agent")
+	s.found("late")
+	early.expect(0, "ran")
 }

@@ -5,64 +5,50 @@ import (
 	"time"
 )
 
-const (
-	// grace is the time between SIGTERM and SIGKILL, unless the lease allows less.
-	grace = time.Second
-	// lingering is how long children may outlive the command without a notice.
-	lingering = 200 * time.Millisecond
-)
+// lingering is how long children may outlive the command without a notice.
+const lingering = 200 * time.Millisecond
+
+// command is the job's command, once it has started.
+type command struct {
+	pid        int
+	exited     bool
+	status     int
+	lastSignal relayed
+}
 
 // supervise returns the exit status once the work under the lock is over.
-func (g *guardian) supervise(pid, group int) (status int) {
+func (g *guardian) supervise(pid int) int {
+	cmd := command{pid: pid}
 	exited, gone := g.family.watch(pid)
-	running := true
-	var last relayed
+	lost := g.lock.Context().Done()
 	var overdue, lingered <-chan time.Time
 	if g.job.HoldAtMost > 0 {
 		overdue = time.After(g.job.HoldAtMost)
 	}
-	lost := g.lock.Context().Done()
 	var over <-chan struct{} // gone, once the command's status is in
 
 	for {
 		select {
-		case <-over:
-			return status
 		case how := <-exited:
-			running, over, status = false, gone, how.ExitStatus()
-			if how.Signaled() {
-				status = signalStatus(how.Signal())
-				if how.Signal() == syscall.SIGINT {
-					g.tell(interrupted, 0)
-				}
-			}
+			cmd.exited, cmd.status = true, exitStatus(how)
 			if g.job.Close && !g.killedWithRun(how) {
-				return status
+				return cmd.status
 			}
-			// A shell that dies of a signal leaves its current command running.
-			if last.signal != 0 && !last.toGroup && status == signalStatus(last.signal) {
-				g.family.signal(last.signal)
-			}
-			lingered = time.After(lingering)
+			g.passOnFatalSignal(cmd)
+			over, lingered = gone, time.After(lingering)
 		case <-lingered:
 			g.say("the command has exited, but the lock %q stays held for what it left running: %s; --close releases it at once",
 				g.job.Lock.Name, g.family.describe())
+		case <-over:
+			return cmd.status
 
 		case m, alive := <-g.signals:
-			switch last = m; {
-			case !alive:
+			if !alive {
 				g.stop(gone)
 				return signalStatus(syscall.SIGKILL)
-			case running:
-				if current, _ := syscall.Getpgid(pid); !m.toGroup || current != group {
-					g.family.track() // its children may be orphans next
-					_ = syscall.Kill(pid, m.signal)
-				}
-			case m.signal == syscall.SIGINT: // shells make background jobs ignore it
-				g.family.signal(syscall.SIGTERM)
-			default:
-				g.family.signal(m.signal)
 			}
+			cmd.lastSignal = m
+			g.deliver(m, cmd)
 		case <-lost:
 			g.stop(gone)
 			return statusLost
@@ -71,6 +57,44 @@ func (g *guardian) supervise(pid, group int) (status int) {
 			g.say("the command was stopped: it had held the lock %q for %v (--hold-at-most)", g.job.Lock.Name, g.job.HoldAtMost)
 			return statusOverdue
 		}
+	}
+}
+
+func exitStatus(how syscall.WaitStatus) int {
+	if how.Signaled() {
+		return signalStatus(how.Signal())
+	}
+	return how.ExitStatus()
+}
+
+// deliver sends a signal that run got to the command, or to what it left running.
+func (g *guardian) deliver(m relayed, cmd command) {
+	switch {
+	case !cmd.exited:
+		g.family.track() // its children may be orphans next
+		g.signalOnce(cmd.pid, m)
+	case m.signal == syscall.SIGINT: // shells make background jobs ignore it
+		g.family.signal(syscall.SIGTERM)
+	default:
+		for _, pid := range g.family.localPIDs() {
+			g.signalOnce(pid, m)
+		}
+	}
+}
+
+// signalOnce sends a signal to a process, unless that got it with the group.
+func (g *guardian) signalOnce(pid int, m relayed) {
+	if group, _ := syscall.Getpgid(pid); !m.toGroup || group != g.group {
+		_ = syscall.Kill(pid, m.signal)
+	}
+}
+
+// passOnFatalSignal gives the signal that the command died of to its
+// descendants. A shell that dies of one leaves its current command running.
+func (g *guardian) passOnFatalSignal(cmd command) {
+	last := cmd.lastSignal
+	if last.signal != 0 && !last.toGroup && cmd.status == signalStatus(last.signal) {
+		g.family.signal(last.signal)
 	}
 }
 
@@ -86,34 +110,4 @@ func (g *guardian) killedWithRun(how syscall.WaitStatus) bool {
 	case <-time.After(100 * time.Millisecond):
 		return false
 	}
-}
-
-// stop ends the command and its descendants, and returns when they are gone,
-// however long that takes: the agent keeps the lock for as long as it can.
-func (g *guardian) stop(gone <-chan struct{}) {
-	began := time.Now()
-	g.family.signal(syscall.SIGTERM, syscall.SIGCONT)
-	// Killing takes a search like that one, and dying takes time too.
-	margin := 2*time.Since(began) + min(100*time.Millisecond, g.lock.Deadline().Sub(began)/4)
-
-	var graceOver <-chan time.Time
-	if g.lock.Context().Err() == nil {
-		graceOver = time.After(grace - time.Since(began))
-	}
-	for waiting := true; waiting; {
-		left := time.Until(g.lock.Deadline()) - margin // it moves on while the lock is held
-		select {
-		case <-gone:
-			return
-		case <-graceOver:
-			waiting = false
-		case <-time.After(min(left, 50*time.Millisecond)): // a loss brings the deadline forward
-			waiting = left > 0
-		}
-	}
-	stuck := time.AfterFunc(time.Second, func() {
-		g.say("cannot kill %s; waiting for it to exit", g.family.describe())
-	})
-	defer stuck.Stop()
-	g.family.kill(gone)
 }

@@ -8,15 +8,6 @@ import (
 	"golang.org/x/term"
 )
 
-// hasTerminal reports whether there is a keyboard to send signals.
-func hasTerminal() bool {
-	fd, err := syscall.Open("/dev/tty", syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
-	if err == nil {
-		_ = syscall.Close(fd)
-	}
-	return err == nil
-}
-
 // saveTerminal returns a function that undoes what a killed editor or shell
 // left behind. The caller's shell would do so only if run died of a signal.
 func saveTerminal() (restore func()) {

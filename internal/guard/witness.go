@@ -2,43 +2,42 @@ package guard
 
 import (
 	"bufio"
-	"slices"
+	"os"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 )
 
-// witness tells a signal for the whole process group, which the command has
-// had already, from one for run alone. Many programs take a second Ctrl-C as
-// an order to skip their clean-up, and Go does not say who sent a signal.
+// witness is an idle shell in run's process group, which names every signal
+// that it gets. To the process that gets it, a signal for its group looks just
+// like one for itself alone, so it takes a second process to tell them apart.
 //
-// It is an idle shell in the group, which names every signal that it gets.
+// The zero witness is absent and sees nothing, so every signal is passed on.
 type witness struct {
-	pid     int
-	link    link
-	answers *bufio.Reader
-	// What it has named, before and since the last look, and run has not got
-	// yet. Those signals may still be on their way through this process.
-	before, since []syscall.Signal
+	pid  int
+	conn *os.File
+	// named yields the signals, and [caughtUp]. It is closed when the shell ends.
+	named <-chan syscall.Signal
 }
 
+// caughtUp answers a question: every signal from before it has been named.
+const caughtUp syscall.Signal = 0
+
 // witnessScript prints the number of each signal among its arguments as that
-// arrives, and a dot for each line that it reads. A signal makes read fail just
+// arrives, and 0 for each line that it reads. A signal makes read fail just
 // as the end of input does, so the trap has the loop go on.
 const witnessScript = `for n do trap "echo $n; more=1" $n; done; more=1
-while [ "$more" ]; do more=; read -r witness && more=1 && echo .; done`
+while [ "$more" ]; do more=; read -r witness && more=1 && echo 0; done`
 
-// start does its best; without a witness, every signal is passed on.
-func (w *witness) start() {
-	if w.pid != 0 {
-		return
-	}
-	near, far, err := newLink()
+func startWitness() witness {
+	near, far, err := socketPair()
 	if err != nil {
-		return
+		return witness{}
 	}
-	defer far.close()
+	defer syscall.Close(far)
+	_ = syscall.SetNonblock(near, true) // so that reading takes no thread
+	conn := os.NewFile(uintptr(near), "witness")
+
 	args := []string{"sh", "-c", witnessScript, "sh"}
 	for _, sig := range relayedSignals {
 		args = append(args, strconv.Itoa(int(sig.(syscall.Signal))))
@@ -47,60 +46,67 @@ func (w *witness) start() {
 		Files: []uintptr{uintptr(far), uintptr(far), uintptr(far)},
 	})
 	if err != nil {
-		near.close()
-		return
+		conn.Close()
+		return witness{}
 	}
-	patience := syscall.NsecToTimeval(int64(time.Second)) // it may have been stopped
-	_ = syscall.SetsockoptTimeval(int(near), syscall.SOL_SOCKET, syscall.SO_RCVTIMEO, &patience)
-	w.pid, w.link, w.answers = pid, near, bufio.NewReader(near)
-}
 
-// look is called now and then. A signal that run has not got by the next look is
-// forgotten: one for the witness alone must not swallow a later one for run.
-func (w *witness) look() {
-	w.start()
-	w.ask()
-	w.before, w.since = w.since, nil
-}
-
-// alsoGot reports whether a signal that run has just got went to the group.
-func (w *witness) alsoGot(sig syscall.Signal) bool {
-	w.ask()
-	for _, named := range []*[]syscall.Signal{&w.before, &w.since} {
-		if i := slices.Index(*named, sig); i >= 0 {
-			*named = slices.Delete(*named, i, i+1)
-			return true
+	named := make(chan syscall.Signal, 16)
+	go func() {
+		defer close(named)
+		for lines := bufio.NewScanner(conn); lines.Scan(); {
+			if n, err := strconv.Atoi(lines.Text()); err == nil {
+				named <- syscall.Signal(n)
+			}
 		}
-	}
-	return false
+	}()
+	return witness{pid, conn, named}
 }
 
-// ask notes the signals that the witness has got, and replaces it if it is silent.
-func (w *witness) ask() {
+// catchUp returns the signals that the witness has got and not yet named. It
+// kills a witness that does not answer, as when it has been stopped.
+func (w *witness) catchUp() (signals []syscall.Signal) {
 	if w.pid == 0 {
-		return
+		return nil
 	}
-	_, _ = syscall.Write(int(w.link), []byte{'\n'})
-	answer, err := w.answers.ReadString('.')
-	for word := range strings.FieldsSeq(answer) {
-		if n, err := strconv.Atoi(word); err == nil {
-			w.since = append(w.since, syscall.Signal(n))
+	_, _ = w.conn.WriteString("\n")
+	patience := time.After(time.Second)
+	for {
+		select {
+		case sig, alive := <-w.named:
+			if !alive {
+				return append(signals, w.replace()...)
+			}
+			if sig == caughtUp {
+				return signals
+			}
+			signals = append(signals, sig)
+		case <-patience:
+			_ = syscall.Kill(w.pid, syscall.SIGKILL)
 		}
-	}
-	if err != nil {
-		if how := w.stop(); how.Signaled() { // perhaps before it had set its traps
-			w.since = append(w.since, how.Signal())
-		}
-		w.start()
 	}
 }
 
-func (w *witness) stop() (how syscall.WaitStatus) {
+// replace follows the end of the shell. It returns the signal that the shell
+// died of, which may have come before its traps were set.
+func (w *witness) replace() []syscall.Signal {
+	how := w.wait()
+	if !how.Signaled() {
+		return nil // a shell that gives up by itself would do so again
+	}
+	*w = startWitness()
+	return []syscall.Signal{how.Signal()}
+}
+
+func (w *witness) stop() {
 	if w.pid != 0 {
 		_ = syscall.Kill(w.pid, syscall.SIGKILL)
-		how = keepAwake(w.pid)
-		w.link.close()
-		w.pid = 0
+		w.wait()
 	}
+}
+
+func (w *witness) wait() syscall.WaitStatus {
+	how := awaitExit(w.pid)
+	w.conn.Close()
+	*w = witness{}
 	return how
 }
