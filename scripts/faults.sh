@@ -26,8 +26,29 @@ why=$($sandbox sh -c "$setup && ip netns add probe && ip link add name probe typ
 
 work=$(mktemp -d "${TMPDIR:-/tmp}/ralock-faults.XXXXXX")
 suite=
-trap '[ -z "$suite" ] || kill -9 $suite; rm -rf "$work/bin"; rmdir "$work" 2>/dev/null || echo "logs and histories: $work"' EXIT
+cgroup=
+clean_up() {
+	[ -z "$suite" ] || kill -9 $suite
+	# A cgroup stays busy until its killed processes are gone.
+	for _ in 1 2 3 4 5; do
+		[ ! -d "$cgroup" ] || find "$cgroup" -depth -type d -exec rmdir {} + 2>/dev/null || sleep 1
+	done
+	rm -rf "$work/bin"
+	rmdir "$work" 2>/dev/null || echo "logs and histories: $work"
+}
+trap clean_up EXIT
 trap 'exit 130' HUP INT TERM
+
+# One scenario caps the agents' processor time, in a cgroup of the suite's own.
+if [ "${1:-}" = scenarios ]; then
+	name=$(basename "$work")
+	if grep -qsw cpu /sys/fs/cgroup/cgroup.subtree_control && mkdir "/sys/fs/cgroup/$name" 2>/dev/null; then
+		cgroup=/sys/fs/cgroup/$name
+		echo +cpu >"$cgroup/cgroup.subtree_control"
+	elif [ -f /sys/fs/cgroup/cpu/cpu.cfs_quota_us ] && mkdir "/sys/fs/cgroup/cpu/$name" 2>/dev/null; then
+		cgroup=/sys/fs/cgroup/cpu/$name
+	fi
+fi
 
 mkdir "$work/bin"
 if [ -n "${RALOCK:-}" ]; then
@@ -38,7 +59,7 @@ fi
 go build -C "$root/scripts/faults" -o "$work/bin/faults" .
 
 # The shell stays as process 1, to reap orphans.
-PATH=$work/bin:$PATH FAULTS_DIR=$work $sandbox sh -c "$setup"' && faults "$@"; exit $?' sh "$@" &
+PATH=$work/bin:$PATH FAULTS_DIR=$work FAULTS_CGROUP=$cgroup $sandbox sh -c "$setup"' && faults "$@"; exit $?' sh "$@" &
 suite=$!
 status=0
 wait $suite || status=$?

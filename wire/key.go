@@ -41,7 +41,8 @@ func ParseKeyring(text string) (Keyring, error) {
 	var ring Keyring
 	for i, line := range strings.Split(strings.TrimPrefix(text, "\uFEFF"), "\n") {
 		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		key, err := base64.StdEncoding.DecodeString(line)

@@ -15,44 +15,54 @@ import (
 	"github.com/ralock/ralock/membership"
 )
 
-// maxBacklog holds a request for every claim that a node may have, with the
-// longest names. Past it the link is dropped and remade.
-const maxBacklog = 320 << 20
+// maxBacklog holds a request for every claim that a node may have, names and all.
+// Past it the link is dropped and remade.
+const maxBacklog = 96 << 20
 
 // link is the connection to a peer.
 type link struct {
 	*greeted
 	route      []membership.ID // the relays between here and there
+	incoming   bool            // the peer dialed
 	generation uint64
+	made       clock.Time
 	out        *netio.Outbox
 	heard      atomic.Int64 // when the last frame came
-	done       chan struct{}
+	doubted    atomic.Bool  // [Mesh.Reroute] was called since
 }
 
 func (l *link) silentFor() time.Duration { return boottime.Now().Sub(clock.Time(l.heard.Load())) }
 
 func (m *Mesh) worksLocked(l *link) bool { return l != nil && l.silentFor() < m.timing.Silence() }
 
-// Accept takes an incoming connection. It returns once the other end has
-// become a link or a relay's customer, or has been turned away.
+// Accept takes an incoming connection. It returns once the connection has become
+// a link, is being relayed, or has been turned away.
 func (m *Mesh) Accept(socket *netio.Socket) {
 	release := m.track(socket)
-	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout))
-	g, err := greet(tls.Server(socket, m.tls), socket, &hello{Identity: m.identity()})
-	if err == nil && g.peer.relayTo != 0 {
-		err = m.relay(g, release)
-	} else if err == nil {
-		slices.Reverse(g.peer.route)
-		err = m.establish(g, g.peer.route, release)
-	}
-	if err != nil {
+	if err := m.accept(socket, release); err != nil {
 		release()
-		m.logRefusal(socket.RemoteAddr().String(), err)
+		m.logFailure(socket.RemoteAddr().String(), err)
 	}
 }
 
-// logRefusal keeps what an operator should fix apart from everyday noise.
-func (m *Mesh) logRefusal(addr string, err error) {
+func (m *Mesh) accept(socket *netio.Socket, release func()) error {
+	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout))
+	paced := &pacedConn{Conn: socket, pacer: m.incoming}
+	paced.begin()
+	g, err := greet(tls.Server(paced, m.tls), socket, &hello{Identity: m.identity()})
+	paced.end()
+	if err != nil {
+		return err
+	}
+	if g.peer.relayTo != 0 {
+		return m.relay(g, release)
+	}
+	slices.Reverse(g.peer.route)
+	return m.establish(&link{greeted: g, route: g.peer.route, incoming: true}, release)
+}
+
+// logFailure keeps what an operator should fix apart from everyday noise.
+func (m *Mesh) logFailure(addr string, err error) {
 	event := m.log.Debug
 	for _, mistake := range []error{ErrWrongKey, ErrVersion, ErrOtherCluster, ErrClone} {
 		if errors.Is(err, mistake) {
@@ -62,28 +72,29 @@ func (m *Mesh) logRefusal(addr string, err error) {
 	event().Str("address", addr).Err(err).Msg("no link made")
 }
 
-// establish agrees with the other end on whether g becomes their link.
-func (m *Mesh) establish(g *greeted, route []membership.ID, release func()) error {
-	l := &link{greeted: g, route: route, done: make(chan struct{})}
-	decides := m.identity().ID < g.peer.ID
+// establish agrees with the other end on whether l becomes their link.
+func (m *Mesh) establish(l *link, release func()) error {
+	decides := m.identity().ID < l.peer.ID
 	if !decides {
 		m.mu.Lock()
 		refusal := m.cloneLocked(l)
 		m.mu.Unlock()
-		if err := cmp.Or(refusal, frame.Write(g, verdictOf(refusal))); err != nil {
-			return err
+		err := frame.Write(l, verdictOf(refusal))
+		if refusal != nil || err != nil {
+			return cmp.Or(refusal, err)
 		}
 	}
-	var err error
-	l.generation, err = g.readVerdict()
+	generation, err := l.readVerdict()
 	if err == ErrClone {
 		m.noteClone()
 	}
 	if err != nil {
 		return err
 	}
-	if err = m.adopt(l, decides, release); err != nil && decides {
-		_ = frame.Write(g, verdictOf(err))
+	l.generation = generation
+	err = m.adopt(l, decides, release)
+	if err != nil && decides {
+		_ = frame.Write(l, verdictOf(err))
 	}
 	return err
 }
@@ -111,6 +122,7 @@ func (m *Mesh) noteClone() {
 	}
 }
 
+// adopt makes l the link to its peer, unless there is a better one.
 func (m *Mesh) adopt(l *link, decides bool, release func()) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -122,7 +134,7 @@ func (m *Mesh) adopt(l *link, decides bool, release func()) error {
 		if err := m.cloneLocked(l); err != nil {
 			return err
 		}
-		if m.worksLocked(p.link) && len(p.link.route) <= len(l.route) {
+		if !m.replacesLocked(l, p.link) {
 			return errRedundant
 		}
 		m.generation++
@@ -132,34 +144,46 @@ func (m *Mesh) adopt(l *link, decides bool, release func()) error {
 	}
 
 	_ = l.socket.SetDeadline(time.Time{})
-	l.heard.Store(int64(boottime.Now()))
+	l.made = boottime.Now()
+	l.heard.Store(int64(l.made))
 	l.out = netio.NewOutbox(l.Conn, l.socket, maxBacklog)
 	if decides {
 		l.out.QueueAhead(&verdict{generation: l.generation})
 		l.out.Post()
 	}
-	previous := p.last
-	p.link, p.last, p.newerAddr, p.outSince = l, l, l.peer.Addr, 0
-	m.goLocked(func() {
-		defer close(l.done)
+	if p.last != nil {
+		p.last.socket.Close()
+	}
+	p.link, p.last = l, l
+	p.newerAddr, p.failure = l.peer.Addr, nil
+	p.redial.observe(m.situationLocked(p))
+	m.tellLocked(p, func() { // after the frames of the last link
 		defer release()
-		if previous != nil {
-			previous.socket.Close()
-			<-previous.done // its frames come first
-		}
 		m.serve(p, l)
 	})
 	return nil
 }
 
-// readBatch waits for a frame, and appends it with those that are at hand too.
-func (l *link) readBatch(batch []Frame) (_ []Frame, err error) {
-	const most = 256 // so that no peer keeps a handler for long
-	for more := true; more; more = err == nil && len(batch) < most && l.frames.More() {
-		batch = append(batch, Frame{})
-		err = l.frames.Read(&batch[len(batch)-1])
+// replacesLocked reports whether l is better than the link that there is.
+func (m *Mesh) replacesLocked(l, current *link) bool {
+	if m.kindLocked(current) == noLink || len(l.route) < len(current.route) {
+		return true
 	}
-	return batch, err
+	// A peer that comes through a relay has given up on the link, and may have
+	// noticed a cut first. But the link may be newer than its search.
+	return l.incoming && len(l.route) > 0 && boottime.Now().Sub(current.made) > m.timing.Silence()
+}
+
+// readBatch waits for a frame, and appends it with those that are at hand too.
+func (l *link) readBatch(batch []Frame) ([]Frame, error) {
+	const most = 256 // so that no peer keeps a handler for long
+	for {
+		batch = append(batch, Frame{})
+		err := l.frames.Read(&batch[len(batch)-1])
+		if err != nil || len(batch) == most || !l.frames.More() {
+			return batch, err
+		}
+	}
 }
 
 // serve reads a link until it ends.
@@ -167,10 +191,12 @@ func (m *Mesh) serve(p *peer, l *link) {
 	identity := &l.peer.Identity
 	m.handler.Connected(identity)
 	batch, err := l.readBatch(nil)
-	for ; err == nil; batch, err = l.readBatch(batch[:0]) {
+	for err == nil {
 		l.heard.Store(int64(boottime.Now()))
+		l.doubted.Store(false)
 		m.handler.Receive(identity, batch)
 		clear(batch)
+		batch, err = l.readBatch(batch[:0])
 	}
 	l.socket.Close()
 	<-l.out.Close()
@@ -179,6 +205,8 @@ func (m *Mesh) serve(p *peer, l *link) {
 	current := p.link == l
 	if current {
 		p.link = nil
+		s := m.situationLocked(p)
+		p.redial.closed(s, s.now.Sub(l.made))
 		m.wake()
 	}
 	m.mu.Unlock()

@@ -3,6 +3,7 @@ package wire
 import (
 	"context"
 	"crypto/tls"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"time"
@@ -28,6 +29,14 @@ type Handler interface {
 	Cloned()
 }
 
+// RefusalHandler is a [Handler] that also wants to know of refused dials.
+type RefusalHandler interface {
+	// Refused says that there is no link to a member, and that its host has begun
+	// to refuse connections. A link that closes is redialed at once, so this soon
+	// follows the end of an agent. A firewall can cause it too: it proves nothing.
+	Refused(peer membership.ID)
+}
+
 // Mesh keeps a link to each member of the view, and to whoever else calls.
 type Mesh struct {
 	tls      *tls.Config
@@ -39,26 +48,34 @@ type Mesh struct {
 	tasks    sync.WaitGroup
 	nudge    chan struct{}
 
+	// Each direction has its own pacer, so that strangers cannot hold up dials.
+	incoming, outgoing pacer
+
 	mu         sync.Mutex
 	self       Identity
 	timing     membership.Timing
 	peers      map[membership.ID]*peer
 	generation uint64
+	localZone  string
+	quorate    bool // it has links to a majority
+	searches   int  // for relays, under way
 	// The first and latest of a series of refusals as a clone.
 	clonedSince, clonedLast clock.Time
 }
 
 // peer is a node that the mesh has a link to, or wants one to.
 type peer struct {
+	id   membership.ID
 	link *link
-	last *link // the latest, live or not
+	last *link         // the latest, live or not
+	told chan struct{} // closed once the handler has been told all so far; nil at first
 
 	member, active bool
 	viewAddr       string
-	newerAddr      string     // from gossip or its hello
-	outSince       clock.Time // when it was first seen to need dialing, or 0
-	nextDial       clock.Time
-	dials          int
+	newerAddr      string // from gossip or its hello
+	redial         redial
+	relayTurn      uint
+	failure        error // of the last direct dial
 }
 
 // NewMesh returns a mesh with no links.
@@ -69,6 +86,7 @@ func NewMesh(self Identity, keys Keyring, handler Handler, log zerolog.Logger) (
 	}
 	m := &Mesh{
 		tls: config, handler: handler, log: log, self: self, nudge: make(chan struct{}, 1),
+		incoming: newPacer(), outgoing: newPacer(),
 		mistakes: log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second}),
 		timing:   membership.Timing{Lease: membership.MaxLease}, peers: map[membership.ID]*peer{},
 	}
@@ -117,10 +135,11 @@ func (m *Mesh) Follow(v *membership.View) {
 			continue
 		}
 		p := m.peerLocked(member.ID)
-		if member.State == membership.Active && !p.active || member.Addr != p.viewAddr {
-			p.nextDial = 0
+		active := member.State == membership.Active
+		if active && !p.active || member.Addr != p.viewAddr {
+			p.redial.hurry()
 		}
-		p.member, p.active, p.viewAddr = true, member.State == membership.Active, member.Addr
+		p.member, p.active, p.viewAddr = true, active, member.Addr
 	}
 	m.wake()
 }
@@ -130,7 +149,8 @@ func (m *Mesh) Learn(id membership.ID, addr string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if p := m.peers[id]; p != nil {
-		p.newerAddr, p.nextDial = addr, 0
+		p.newerAddr = addr
+		p.redial.hurry()
 		m.wake()
 	}
 }
@@ -188,16 +208,29 @@ func (m *Mesh) track(socket net.Conn) (release func()) {
 	}
 }
 
-// goLocked starts a goroutine for Close to wait for, unless it has begun.
+// goLocked starts a goroutine for Close to wait for, unless the mesh is closed.
 func (m *Mesh) goLocked(task func()) {
 	if m.ctx.Err() == nil {
 		m.tasks.Go(task)
 	}
 }
 
+// tellLocked runs calls to the handler about p, after all earlier ones.
+func (m *Mesh) tellLocked(p *peer, tell func()) {
+	earlier, told := p.told, make(chan struct{})
+	m.goLocked(func() {
+		defer close(told)
+		if earlier != nil {
+			<-earlier
+		}
+		tell()
+	})
+	p.told = told
+}
+
 func (m *Mesh) peerLocked(id membership.ID) *peer {
 	if m.peers[id] == nil {
-		m.peers[id] = &peer{}
+		m.peers[id] = &peer{id: id, relayTurn: rand.Uint()}
 	}
 	return m.peers[id]
 }
@@ -206,11 +239,4 @@ func (m *Mesh) identity() Identity {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.self
-}
-
-func (m *Mesh) wake() {
-	select {
-	case m.nudge <- struct{}{}:
-	default:
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,7 +19,10 @@ import (
 type end struct {
 	*Mesh
 	connected chan membership.ID
+	refused   chan membership.ID
 	epochs    chan uint64
+	listener  net.Listener
+	accepted  atomic.Int64
 }
 
 func (e *end) Connected(peer *Identity) {
@@ -33,6 +37,7 @@ func (e *end) Receive(_ *Identity, frames []Frame) {
 	}
 }
 func (e *end) Disconnected(*Identity, error) {}
+func (e *end) Refused(peer membership.ID)    { e.refused <- peer }
 func (e *end) Cloned()                       {}
 
 func newEnd(t *testing.T, self Identity, keys string) *end {
@@ -41,7 +46,7 @@ func newEnd(t *testing.T, self Identity, keys string) *end {
 	if err != nil || keyErr != nil {
 		t.Fatal(err, keyErr)
 	}
-	e := &end{connected: make(chan membership.ID, 100), epochs: make(chan uint64, 100)}
+	e := &end{connected: make(chan membership.ID, 100), refused: make(chan membership.ID, 100), epochs: make(chan uint64, 100), listener: listener}
 	self.Addr = listener.Addr().String()
 	if e.Mesh, err = NewMesh(self, ring, e, zerolog.Nop()); err != nil {
 		t.Fatal(err)
@@ -49,6 +54,7 @@ func newEnd(t *testing.T, self Identity, keys string) *end {
 	t.Cleanup(func() { listener.Close(); e.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			e.accepted.Add(1)
 			go e.Accept(netio.NewSocket(conn))
 		}
 	}()

@@ -3,7 +3,7 @@ package wire
 import (
 	"cmp"
 	"io"
-	"math/rand/v2"
+	"maps"
 	"net"
 	"slices"
 	"time"
@@ -16,22 +16,71 @@ import (
 // So they connect through a neighbour, who only splices bytes: the ends run
 // their own TLS inside, and the link is a remade connection like any other.
 
-// routeLocked picks a neighbour to try as the last relay to target.
-func (m *Mesh) routeLocked(target membership.ID) []membership.ID {
+// maxSearches bounds the searches under way, each of which costs two handshakes or more.
+const maxSearches = 4
+
+// Reroute starts the search for a relay to a member at once, without waiting for
+// its link to be silent for long. The link stays until another replaces it, and a
+// frame on it ends the search. Reroute never waits, and may be called at any rate.
+func (m *Mesh) Reroute(peer membership.ID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p := m.peers[peer]
+	if p == nil || !p.member {
+		return
+	}
+	if p.link != nil {
+		p.link.doubted.Store(true)
+	}
+	s := m.situationLocked(p)
+	p.redial.observe(s)
+	p.redial.hurrySearch(s)
+	m.wake()
+}
+
+// searchLocked tries one route to p, if there is any.
+func (m *Mesh) searchLocked(p *peer, s situation) {
+	if m.searches == maxSearches {
+		return
+	}
+	route := m.routeLocked(p)
+	if route == nil {
+		return
+	}
+	addr := m.peers[route[0]].addr()
+	m.searches++
+	p.redial.startSearch(s)
+	m.goLocked(func() {
+		if err := m.dial(addr, route, p.id); err != nil {
+			m.logFailure(addr, err)
+		}
+		m.mu.Lock()
+		m.searches--
+		p.redial.endSearch(m.situationLocked(p))
+		m.mu.Unlock()
+		m.wake()
+	})
+}
+
+// routeLocked picks a neighbour to try as the last relay to target. Searches
+// take the neighbours in turn, from a random start.
+func (m *Mesh) routeLocked(target *peer) []membership.ID {
 	var routes [][]membership.ID
-	for id, p := range m.peers {
-		if !m.worksLocked(p.link) {
+	for _, id := range slices.Sorted(maps.Keys(m.peers)) {
+		p := m.peers[id]
+		if !p.redial.canRelay(m.situationLocked(p)) {
 			continue
 		}
 		route := append(slices.Clone(p.link.route), id)
-		if len(route) <= maxRelays && !slices.Contains(route, target) && m.peers[route[0]] != nil {
+		if len(route) <= maxRelays && !slices.Contains(route, target.id) && m.peers[route[0]] != nil {
 			routes = append(routes, route)
 		}
 	}
 	if len(routes) == 0 {
 		return nil
 	}
-	return routes[rand.N(len(routes))]
+	target.relayTurn++
+	return routes[target.relayTurn%uint(len(routes))]
 }
 
 // relay splices g to the node that it asks for, if that is a direct neighbour.
@@ -40,12 +89,10 @@ func (m *Mesh) relay(g *greeted, release func()) error {
 	if !ok || next.Relayed {
 		return cmp.Or(frame.Write(g, verdictOf(errNoRoute)), errNoRoute)
 	}
-	dialer := net.Dialer{Timeout: handshakeTimeout}
-	onward, err := dialer.DialContext(m.ctx, "tcp", next.Addr)
+	onward, releaseOnward, err := m.connect(next.Addr, slowDial) // the caller has others to try
 	if err != nil {
 		return err
 	}
-	releaseOnward := m.track(onward)
 	end := func() {
 		release()
 		releaseOnward()

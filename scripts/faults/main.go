@@ -125,8 +125,14 @@ func plan(args []string) ([][]test, error) {
 		}
 	case "scenarios":
 		for _, s := range scenarios {
-			if strings.Contains(s.name, o.only) {
-				batches = append(batches, []test{{s.name, o, s.run}})
+			t := test{s.name, o, s.run}
+			t.nodes = max(t.nodes, leastNodes[s.name])
+			switch {
+			case !strings.Contains(s.name, o.only):
+			case s.name == cappedName && os.Getenv("FAULTS_CGROUP") == "":
+				fmt.Println(s.name, "skipped: it needs root, and a cgroup with the cpu controller")
+			default:
+				batches = append(batches, []test{t})
 			}
 		}
 	case "soak":
@@ -137,7 +143,7 @@ func plan(args []string) ([][]test, error) {
 		return nil, fmt.Errorf("unknown mode %q; see scripts/faults.sh help", mode)
 	}
 	if len(batches) == 0 {
-		return nil, fmt.Errorf("no fault or scenario has %q in its name", o.only)
+		return nil, fmt.Errorf("no fault or scenario that can run here has %q in its name", o.only)
 	}
 	return batches, nil
 }

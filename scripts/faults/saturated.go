@@ -2,8 +2,6 @@ package main
 
 import (
 	"cmp"
-	"os/exec"
-	"runtime"
 	"time"
 
 	"github.com/ralock/ralock/client"
@@ -20,11 +18,7 @@ func saturated(c *cluster) {
 	}
 	c.startLoad()
 	if c.burn {
-		for range 2 * runtime.NumCPU() {
-			burner := exec.CommandContext(c.ctx, "setsid", "sh", "-c", "while :; do :; done")
-			c.must(burner.Start())
-			c.workers.Go(func() { _ = burner.Wait() })
-		}
+		defer c.burnCores(2)()
 	}
 
 	length, least := cmp.Or(c.duration, 10*time.Minute), c.lease

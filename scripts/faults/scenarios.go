@@ -22,7 +22,11 @@ type scenario struct {
 	trial func(*cluster, *host) time.Duration
 }
 
-const fullDiskName = "full-disk"
+const (
+	fullDiskName = "full-disk"
+	cappedName   = "capped-agents"
+	busyName     = "busy-machine"
+)
 
 func instant(*cluster) time.Duration { return 100 * time.Millisecond }
 
@@ -36,7 +40,13 @@ var scenarios = []scenario{
 	{"cut-link", "longest wait on any host", (*cluster).recoveryBound, cutLink},
 	{"power-cut", "from starting the agents until every host has locked", (*cluster).recoveryBound, powerCut},
 	{fullDiskName, "from freeing space until every host has locked", (*cluster).recoveryBound, fullDisk},
+	{"no-new-connections", "from the fault's end until every host has locked", (*cluster).recoveryBound, noNewConnections},
+	{cappedName, "from killing a third until the rest have locked", (*cluster).recoveryBound, cappedAgents},
+	{busyName, "from the network's return until every host has locked", (*cluster).recoveryBound, busyBlackout},
 }
+
+// leastNodes is for the scenarios that show nothing in a small cluster.
+var leastNodes = map[string]int{cappedName: 24, busyName: 16}
 
 func (s scenario) run(c *cluster) {
 	var times []time.Duration
