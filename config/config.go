@@ -73,7 +73,8 @@ func Load(file string, flags map[string]string) (Agent, error) {
 func defaultDataDir() string {
 	home, err := os.UserHomeDir()
 	state := os.Getenv("XDG_STATE_HOME")
-	switch root, mac := os.Geteuid() == 0, runtime.GOOS == "darwin"; {
+	root, mac := os.Geteuid() == 0, runtime.GOOS == "darwin"
+	switch {
 	case root && mac:
 		return "/var/db/ralock"
 	case root:

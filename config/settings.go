@@ -48,7 +48,7 @@ func Settings() []Setting {
 		Usage: "`HOST[:PORT]` to listen on for peers, TCP and UDP",
 		set:   field(parseAddress, func(a *Agent) *string { return &a.Bind }),
 	}, {
-		Name: "advertise", Fallback: "the bind address",
+		Name: "advertise", Fallback: "the bind address, or for 0.0.0.0 the one that leads to peers",
 		Usage: "`HOST[:PORT]` that peers dial",
 		set:   field(optional(parseAddress), func(a *Agent) *string { return &a.Advertise }),
 	}, {

@@ -127,7 +127,7 @@ func TestANodeOnLoopbackDoesNotJoinAnotherHost(t *testing.T) {
 	config.Join = []string{"192.0.2.1"} // refused before it is dialed
 	n := must(node.Start(config))
 	defer n.Close()
-	if err := n.WaitReady(ctx); err == nil || !strings.Contains(err.Error(), "--bind") {
+	if err := n.WaitReady(ctx); err == nil || !strings.Contains(err.Error(), "loopback address") {
 		t.Errorf("got %v", err)
 	}
 }

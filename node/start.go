@@ -60,11 +60,7 @@ func Start(config Config) (_ *Node, err error) {
 
 // listen opens the node's socket and port, and stores the state that counts this start.
 func (n *Node) listen(state membership.State, keys wire.Keyring) error {
-	bind, advertise, err := n.config.addresses(n.ctx)
-	if err != nil {
-		return err
-	}
-	n.port, err = wire.Listen(bind, advertise, n.log)
+	err := n.openPort(state)
 	if err != nil {
 		return err
 	}
@@ -82,6 +78,7 @@ func (n *Node) listen(state membership.State, keys wire.Keyring) error {
 	if err != nil {
 		return err
 	}
+	n.mesh.UseZone(n.port.Zone)
 	n.gossip, err = gossip.Start(n.port, self.ID, self.Process, keys.GossipKeys())
 	if err != nil {
 		return err

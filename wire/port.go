@@ -4,16 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"net"
 	"net/netip"
-	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/memberlist"
 	"github.com/rs/zerolog"
 
+	"github.com/ralock/ralock/internal/hint"
 	"github.com/ralock/ralock/internal/netio"
 )
 
@@ -24,75 +24,126 @@ const (
 	firstByteWait   = 3 * time.Second
 )
 
-// Port is the node's one port. It is memberlist's transport, but hands over the
-// TCP connections that begin like TLS, which are lock links.
-type Port struct {
-	*memberlist.NetTransport
-	// Advertised is the address that peers dial.
+// Addresses says where a node listens, and where its peers find it.
+type Addresses struct {
+	Bind netip.AddrPort // port 0 picks a free one
+	// Alias, if set, is a second address on which to take connections.
+	Alias netip.Addr
+	// Advertised is what peers dial. It has no zone, and port 0 means the bound one.
 	Advertised netip.AddrPort
-	// Log is where memberlist writes.
-	Log *log.Logger
+	// Zone is the interface on which link-local peers are.
+	Zone string
+}
 
-	gossip chan net.Conn
-	closed chan struct{}
+// Port is the node's one port. It is memberlist's transport, but hands over the
+// TCP connections that begin like TLS, which are lock links. memberlist's own
+// transport would listen on every interface if given an address with a zone.
+type Port struct {
+	Addresses // with the ports filled in
+	Log       zerolog.Logger
+
+	listeners []*net.TCPListener
+	udp       *net.UDPConn
+	streams   chan net.Conn
+	packets   chan *memberlist.Packet
+	closed    chan struct{}
+	readers   sync.WaitGroup
 
 	mu       sync.Mutex
 	unproven [maxUnproven]net.Conn
 	next     int
 }
 
-// Listen binds TCP and UDP. If advertise has no address or no port, the bound
-// one stands in. Call Serve next.
-func Listen(bind, advertise netip.AddrPort, logger zerolog.Logger) (*Port, error) {
-	config := &memberlist.NetTransportConfig{
-		BindAddrs: []string{bind.Addr().String()}, BindPort: int(bind.Port()), Logger: debugLogger(logger),
+// Listen binds TCP and UDP. Call Serve next.
+func Listen(at Addresses, log zerolog.Logger) (*Port, error) {
+	p, err := listen(at, log)
+	// A port that was free for TCP may be taken for UDP.
+	for tries := 0; errors.Is(err, syscall.EADDRINUSE) && at.Bind.Port() == 0 && tries < 20; tries++ {
+		p, err = listen(at, log)
 	}
-	inUse := func(err error) bool { return err != nil && strings.Contains(err.Error(), "address already in use") }
-	transport, err := memberlist.NewNetTransport(config)
-	for tries := 0; inUse(err) && bind.Port() == 0 && tries < 20; tries++ { // the port picked for TCP was taken for UDP
-		transport, err = memberlist.NewNetTransport(config)
+	if err == nil {
+		return p, nil
 	}
-	if inUse(err) {
-		return nil, fmt.Errorf("cannot listen on %v: address already in use; stop what is using that port, or choose another with --bind", bind)
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot listen on %v; --bind must be an address of this host: %w", bind, err)
+	advice := "--bind must be an address of this host"
+	if errors.Is(err, syscall.EADDRINUSE) {
+		advice = "stop what is using that port, or choose another with --bind"
 	}
-	p := &Port{NetTransport: transport, Log: config.Logger, gossip: make(chan net.Conn), closed: make(chan struct{})}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		err = errno
+	}
+	return nil, hint.Add(fmt.Errorf("cannot listen on %v: %w", at.Bind, err), "%s", advice)
+}
 
-	addr, port := advertise.Addr(), advertise.Port()
-	if !addr.IsValid() {
-		ip, _, _ := transport.FinalAdvertiseAddr("", 0)
-		addr, _ = netip.AddrFromSlice(ip)
+func listen(at Addresses, log zerolog.Logger) (*Port, error) {
+	p := &Port{
+		Addresses: at, Log: log,
+		streams: make(chan net.Conn), packets: make(chan *memberlist.Packet), closed: make(chan struct{}),
 	}
-	if port == 0 {
-		port = uint16(transport.GetAutoBindPort())
+	if err := p.open(); err != nil {
+		_ = p.Shutdown()
+		return nil, err
 	}
-	if p.Advertised = netip.AddrPortFrom(addr.Unmap(), port); !addr.IsValid() || addr.IsUnspecified() {
-		return nil, errors.Join(fmt.Errorf("peers cannot dial %v; give this host's address with --advertise", bind), p.Shutdown())
+	if p.Advertised.Port() == 0 {
+		p.Advertised = netip.AddrPortFrom(p.Advertised.Addr(), p.Bind.Port())
 	}
 	return p, nil
+}
+
+func (p *Port) open() (err error) {
+	for _, addr := range []netip.Addr{p.Bind.Addr(), p.Alias} {
+		if !addr.IsValid() {
+			continue
+		}
+		listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, p.Bind.Port())))
+		if err != nil {
+			return err
+		}
+		p.listeners = append(p.listeners, listener)
+		p.Bind = netip.AddrPortFrom(p.Bind.Addr(), listener.Addr().(*net.TCPAddr).AddrPort().Port())
+	}
+	p.udp, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(p.Bind))
+	return err
 }
 
 // Serve starts sorting connections. Once accept returns, the connection is no
 // longer the port's concern.
 func (p *Port) Serve(accept func(*netio.Socket)) {
-	go func() {
-		for {
-			select {
-			case conn := <-p.NetTransport.StreamCh():
+	p.keepReading(p.packetReader())
+	for _, listener := range p.listeners {
+		p.keepReading(func() error {
+			conn, err := listener.Accept()
+			if err == nil {
 				socket := netio.NewSocket(conn)
 				go p.sort(socket, p.enrol(socket), accept)
-			case <-p.closed:
-				return
 			}
-		}
-	}()
+			return err
+		})
+	}
 }
 
+// keepReading calls read until the port is shut down. It pauses after an error,
+// which is most likely a lack of descriptors.
+func (p *Port) keepReading(read func() error) {
+	p.readers.Go(func() {
+		for {
+			err := read()
+			if errors.Is(err, net.ErrClosed) {
+				return
+			}
+			if err != nil {
+				p.Log.Debug().Err(err).Msg("cannot read from the port")
+				time.Sleep(50 * time.Millisecond)
+			}
+		}
+	})
+}
+
+// enrol counts conn among the connections that have not shown the cluster key.
 func (p *Port) enrol(conn net.Conn) (slot int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	slot, p.next = p.next, (p.next+1)%maxUnproven
+	slot = p.next
+	p.next = (slot + 1) % maxUnproven
 	if oldest := p.unproven[slot]; oldest != nil {
 		oldest.Close()
 	}
@@ -100,6 +151,7 @@ func (p *Port) enrol(conn net.Conn) (slot int) {
 	return slot
 }
 
+// sort gives a connection to memberlist or to accept, by its first byte.
 func (p *Port) sort(conn *netio.Socket, slot int, accept func(*netio.Socket)) {
 	const tlsHandshake = 0x16 // no memberlist stream starts with it
 	_ = conn.SetReadDeadline(time.Now().Add(firstByteWait))
@@ -110,7 +162,7 @@ func (p *Port) sort(conn *netio.Socket, slot int, accept func(*netio.Socket)) {
 	}
 	if first != tlsHandshake {
 		select {
-		case p.gossip <- limited{conn, io.LimitReader(conn, maxGossipStream)}:
+		case p.streams <- limited{conn, io.LimitReader(conn, maxGossipStream)}:
 		case <-p.closed:
 			conn.Close()
 		}
@@ -124,24 +176,17 @@ func (p *Port) sort(conn *netio.Socket, slot int, accept func(*netio.Socket)) {
 	}
 }
 
-// StreamCh gives memberlist the connections that are its own.
-func (p *Port) StreamCh() <-chan net.Conn { return p.gossip }
-
 // Shutdown frees the port. memberlist calls it once it has been started.
 func (p *Port) Shutdown() error {
-	defer close(p.closed) // the listener needs draining until it has stopped
-	go func() {
-		for {
-			select {
-			case <-p.PacketCh():
-			case conn := <-p.NetTransport.StreamCh():
-				conn.Close()
-			case <-p.closed:
-				return
-			}
-		}
-	}()
-	return p.NetTransport.Shutdown()
+	close(p.closed)
+	for _, listener := range p.listeners {
+		listener.Close()
+	}
+	if p.udp != nil {
+		p.udp.Close()
+	}
+	p.readers.Wait()
+	return nil
 }
 
 // limited is a connection that is read only so far.
@@ -151,14 +196,3 @@ type limited struct {
 }
 
 func (l limited) Read(p []byte) (int, error) { return l.allowed.Read(p) }
-
-// debugLogger files all that memberlist says under debug. Its errors are about
-// stray packets and single probes; the node logs what an operator can act on.
-func debugLogger(logger zerolog.Logger) *log.Logger { return log.New(debugWriter{logger}, "", 0) }
-
-type debugWriter struct{ log zerolog.Logger }
-
-func (w debugWriter) Write(line []byte) (int, error) {
-	w.log.Debug().Str("text", strings.TrimSpace(string(line))).Msg("gossip")
-	return len(line), nil
-}

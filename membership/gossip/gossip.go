@@ -4,10 +4,13 @@ package gossip
 import (
 	"encoding/binary"
 	"fmt"
+	"log"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/memberlist"
+	"github.com/rs/zerolog"
 
 	"github.com/ralock/ralock/membership"
 	"github.com/ralock/ralock/wire"
@@ -24,14 +27,8 @@ type Gossip struct {
 
 	// memberlist calls back with its own lock held, so events are only queued.
 	mu    sync.Mutex
-	alive map[membership.ID]int // processes of each node; a restart overlaps the old one's death
-	news  []Rumour
-}
-
-// Rumour says that a node has appeared at an address or, without one, has gone.
-type Rumour struct {
-	ID   membership.ID
-	Addr string
+	alive map[membership.ID]int    // processes of each node; a restart overlaps the old one's death
+	news  map[membership.ID]string // only the latest of each node, which bounds it
 }
 
 // Start runs memberlist on a port. The first key encrypts.
@@ -40,19 +37,21 @@ func Start(port *wire.Port, id membership.ID, process membership.Incarnation, ke
 	if err != nil {
 		return nil, err
 	}
-	g := &Gossip{id: id, Changed: make(chan struct{}, 1), alive: map[membership.ID]int{}}
+	g := &Gossip{id: id, Changed: make(chan struct{}, 1), alive: map[membership.ID]int{}, news: map[membership.ID]string{}}
 	config := memberlist.DefaultLANConfig()
 	// A name for each process avoids memberlist's conflicts over restarts and new addresses.
 	config.Name = fmt.Sprintf("%v-%d-%x", id, process.Start, process.Nonce)
 	config.Transport = port
-	config.AdvertiseAddr, config.AdvertisePort = port.Advertised.Addr().String(), int(port.Advertised.Port())
 	config.Keyring, config.Label = keyring, "ralock"
 	config.TCPTimeout = 2 * time.Second
 	config.EnableCompression = false
 	config.Delegate, config.Events = delegate{g}, delegate{g}
-	config.Logger = port.Log
+	config.Logger = log.New(debugWriter{port.Log}, "", 0)
 	g.list, err = memberlist.Create(config)
-	return g, err
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
 }
 
 // Join merges this node's gossip with that of a node that it has not heard of
@@ -66,12 +65,13 @@ func (g *Gossip) Join(id membership.ID, addr string) {
 	}
 }
 
-// News returns the rumours since the last call.
-func (g *Gossip) News() []Rumour {
+// News returns the nodes that have appeared since the last call, with their
+// addresses, and those that have gone, with "".
+func (g *Gossip) News() map[membership.ID]string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	news := g.news
-	g.news = nil
+	g.news = map[membership.ID]string{}
 	return news
 }
 
@@ -88,17 +88,27 @@ func (g *Gossip) note(n *memberlist.Node, change int) {
 	id := membership.ID(binary.BigEndian.Uint64(n.Meta))
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	switch g.alive[id] += change; {
+	g.alive[id] += change
+	switch {
 	case change > 0:
-		g.news = append(g.news, Rumour{id, n.Address()})
+		g.news[id] = n.Address()
 	case g.alive[id] == 0:
 		delete(g.alive, id)
-		g.news = append(g.news, Rumour{ID: id})
+		g.news[id] = ""
 	}
 	select {
 	case g.Changed <- struct{}{}:
 	default:
 	}
+}
+
+// debugWriter files all that memberlist says under debug. Its errors are about
+// stray packets and single probes; the node logs what an operator can act on.
+type debugWriter struct{ log zerolog.Logger }
+
+func (w debugWriter) Write(line []byte) (int, error) {
+	w.log.Debug().Str("text", strings.TrimSpace(string(line))).Msg("gossip")
+	return len(line), nil
 }
 
 type delegate struct{ g *Gossip }
