@@ -3,6 +3,7 @@ package socket
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,8 +11,11 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
+
+	"github.com/ralock/ralock/internal/hint"
 )
 
 // System returns where the system's agent listens.
@@ -24,22 +28,7 @@ func System() string {
 
 // Default returns where an agent of this user listens unless told
 // otherwise. Root's agent is the system's.
-func Default() string { return userSockets()[0] }
-
-// userSockets returns the places of this user's agent, best first. Cron sets no
-// XDG_RUNTIME_DIR, so a client cannot count on the agent's environment.
-func userSockets() []string {
-	if os.Geteuid() == 0 {
-		return []string{System()}
-	}
-	uid := strconv.Itoa(os.Geteuid())
-	session := filepath.Join(cmp.Or(os.Getenv("XDG_RUNTIME_DIR"), "/run/user/"+uid), "ralock", "ralock.sock")
-	temporary := "/tmp/ralock-" + uid + "/ralock.sock"
-	if os.Getenv("XDG_RUNTIME_DIR") == "" {
-		return []string{temporary, session}
-	}
-	return []string{session, temporary}
-}
+func Default() string { return usualPlaces().defaultSocket() }
 
 // Find returns the socket that a client should dial: the given one, or
 // $RALOCK_SOCKET, or that of the only agent in the usual places. It refuses to
@@ -48,24 +37,85 @@ func Find(given string) (string, error) {
 	if socket := cmp.Or(given, os.Getenv("RALOCK_SOCKET")); socket != "" {
 		return socket, nil
 	}
-	var found []string
-	for _, socket := range userSockets() {
-		// Anyone can make a folder in /tmp, and pose as an agent there.
-		if socket != System() && OwnsDir(filepath.Dir(socket)) && listening(socket) {
-			found = append(found, socket)
-		}
+	return usualPlaces().find()
+}
+
+// places is where agents listen by default, as one process sees it.
+type places struct {
+	system     string // the system's socket
+	root       bool   // root has no other
+	runtimeDir string // $XDG_RUNTIME_DIR, which cron does not set
+	loginDir   string // what a login usually sets it to
+	tempDir    string // the same for all of the user's processes
+}
+
+func usualPlaces() places {
+	uid := strconv.Itoa(os.Geteuid())
+	return places{
+		system: System(), root: os.Geteuid() == 0,
+		runtimeDir: os.Getenv("XDG_RUNTIME_DIR"), loginDir: "/run/user/" + uid, tempDir: "/tmp/ralock-" + uid,
 	}
-	if len(found) == 0 || listening(System()) {
-		found = append(found, System())
+}
+
+func (p places) defaultSocket() string {
+	switch {
+	case p.root:
+		return p.system
+	case p.runtimeDir == "":
+		return p.tempSocket()
+	}
+	return p.runtimeSocket()
+}
+
+func (p places) tempSocket() string { return filepath.Join(p.tempDir, "ralock.sock") }
+
+func (p places) runtimeSocket() string {
+	return filepath.Join(cmp.Or(p.runtimeDir, p.loginDir), "ralock", "ralock.sock")
+}
+
+// spareSocket is where the agent at runtimeSocket listens too. Cron can find it
+// there, and it stays when the last logout removes the runtime directory. Its
+// name tells the agents of two runtime directories apart.
+func (p places) spareSocket() string {
+	sum := sha256.Sum256([]byte(p.runtimeSocket()))
+	return filepath.Join(p.tempDir, fmt.Sprintf("spare-%x.sock", sum[:6]))
+}
+
+func (p places) find() (string, error) {
+	found := p.userAgents()
+	if len(found) == 0 || listening(p.system) {
+		found = append(found, p.system)
 	}
 	if len(found) > 1 {
-		return "", fmt.Errorf("there are agents at both %s and %s; choose one with --socket or RALOCK_SOCKET", found[0], found[1])
+		err := fmt.Errorf("there are agents at both %s and %s", found[0], found[1])
+		return "", hint.Add(err, "choose one with --socket or RALOCK_SOCKET")
 	}
 	return found[0], nil
 }
 
-// OwnsDir reports whether dir belongs to this user.
-func OwnsDir(dir string) bool {
+// userAgents returns one socket for each running agent of this user.
+func (p places) userAgents() []string {
+	if p.root {
+		return nil
+	}
+	spares := []string{p.spareSocket()}
+	if p.runtimeDir == "" {
+		spares, _ = filepath.Glob(filepath.Join(p.tempDir, "spare-*.sock")) // the pattern is valid
+	}
+	candidates := append([]string{p.runtimeSocket(), p.tempSocket()}, spares...)
+	var found []string
+	for _, socket := range candidates {
+		sameAgent := socket == p.spareSocket() && slices.Contains(found, p.runtimeSocket())
+		// Anyone can make a directory in /tmp, and pose as an agent there.
+		if !sameAgent && ownsDir(filepath.Dir(socket)) && listening(socket) {
+			found = append(found, socket)
+		}
+	}
+	return found
+}
+
+// ownsDir reports whether dir belongs to this user.
+func ownsDir(dir string) bool {
 	info, err := os.Lstat(dir)
 	return err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
 }
@@ -78,23 +128,4 @@ func listening(socket string) bool {
 		conn.Close()
 	}
 	return err == nil || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EAGAIN)
-}
-
-// CheckPath returns an error if the system cannot hold the path.
-func CheckPath(socket string) error {
-	if limit := len(syscall.RawSockaddrUnix{}.Path) - 1; len(socket) > limit {
-		return fmt.Errorf("the socket path %s has %d bytes, and the system allows %d; choose a shorter --socket", socket, len(socket), limit)
-	}
-	return nil
-}
-
-// ExplainDial turns a failure to reach socket into its cause and the next step.
-func ExplainDial(socket string, err error) error {
-	switch {
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		return fmt.Errorf("no agent is listening at %s; start one with `ralock agent`, or name its socket with --socket or RALOCK_SOCKET", socket)
-	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("permission denied on %s; %s", socket, whoMayConnect(socket))
-	}
-	return cmp.Or(CheckPath(socket), err)
 }
