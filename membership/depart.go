@@ -42,7 +42,7 @@ func (m *Machine) isDispensable(now clock.Time) bool {
 	case m.wish == Leave || m.Participates():
 		return false
 	}
-	restIsNeverAMajority := len(m.peers) <= 2
+	restIsNeverAMajority := len(m.peers) <= 2 && !m.state.View.Vacancy
 	return m.CanStop(now) || restIsNeverAMajority || !m.othersServe(now)
 }
 
@@ -77,14 +77,15 @@ func (m *Machine) Stranded(now clock.Time) bool {
 	if v == nil || v.EpochsLeft() == 0 {
 		return true
 	}
-	if m.canAgree(now) {
+	if m.CanAgree(now) {
 		return false
 	}
 	// A short loss of contact must not drive off voters that others rely on.
 	return m.active.Empty() || m.couldAgreeAt == 0 || now.Sub(m.couldAgreeAt) >= 3*v.Timing().Silence()
 }
 
-func (m *Machine) canAgree(now clock.Time) bool {
+// CanAgree reports whether the node reaches a majority that can vote.
+func (m *Machine) CanAgree(now clock.Time) bool {
 	return m.Reached(now).Minus(m.FailingDisks()).Len() >= m.state.View.Majority()
 }
 

@@ -215,7 +215,7 @@ func (m *Machine) review(now clock.Time) {
 		m.noteSettled(now)
 		m.propose(now)
 	}
-	if m.canAgree(now) {
+	if m.CanAgree(now) {
 		m.couldAgreeAt = now
 	}
 	m.dispensable = m.isDispensable(now)

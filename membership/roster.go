@@ -32,9 +32,11 @@ func (m *Machine) changeRoster(next *View, now clock.Time) {
 
 // dismissed returns a member that wishes to leave, or that an operator removes.
 func (m *Machine) dismissed(next *View, now clock.Time) (lock.Peer, bool) {
-	for p := range m.removable(next).All() {
+	staying := next.Active().Minus(m.FailingDisks())
+	for p := range next.InState(Down).All() {
 		r := m.freshReport(&m.peers[p], now)
-		if r != nil && r.Wish == Leave || m.order != nil && m.order.Remove == m.peers[p].id {
+		goes := r != nil && r.Wish == Leave || m.order != nil && m.order.Remove == m.peers[p].id
+		if goes && next.isMajorityWithout(staying, p) {
 			return p, true
 		}
 	}
@@ -46,21 +48,11 @@ func (m *Machine) surplus(next *View, now clock.Time) (lock.Peer, bool) {
 	if len(next.Members) <= keptMembers {
 		return 0, false
 	}
-	var voters lock.Set
-	for i := range m.peers {
-		if r := m.freshReport(&m.peers[i], now); r != nil && !r.DiskFailing {
-			voters.Add(lock.Peer(i))
-		}
-	}
 	// Members that stop are usually back soon. They go at once only if the rest need that.
 	outnumbered := next.Active().Minus(m.FailingDisks()).Len() < next.Majority()
-	down := next.InState(Down)
-	for _, candidates := range []lock.Set{down.Minus(voters), down} { // those that still vote go last
-		for p := range candidates.All() {
-			goes := m.isAbsent(p, now) || outnumbered && m.peers[p].latest.Wish == Stop
-			if goes && next.isMajorityWithout(voters, p) {
-				return p, true
-			}
+	for _, p := range m.expendable(next, now) {
+		if m.isAbsent(p, now) || outnumbered {
+			return p, true
 		}
 	}
 	return 0, false
@@ -71,9 +63,8 @@ func (m *Machine) surplus(next *View, now clock.Time) (lock.Peer, bool) {
 func (m *Machine) makePlace(next *View, newcomer *peer, now clock.Time) bool {
 	r := newcomer.report
 	namesake := next.Named(r.Name)
-	for p := range m.removable(next).All() {
-		gone := m.isAbsent(p, now) || m.peers[p].latest.Wish == Stop
-		if gone && (namesake == &next.Members[p] || namesake == nil && !next.Vacancy) {
+	for _, p := range m.expendable(next, now) {
+		if namesake == &next.Members[p] || namesake == nil && !next.Vacancy {
 			next.remove(p)
 			next.Vacancy = true
 			return true
@@ -89,15 +80,25 @@ func (m *Machine) makePlace(next *View, newcomer *peer, now clock.Time) bool {
 	return true
 }
 
-// removable returns the members that are down, and that the active ones can do without.
-func (m *Machine) removable(next *View) (removable lock.Set) {
-	voters := next.Active().Minus(m.FailingDisks())
-	for p := range next.InState(Down).All() {
-		if next.isMajorityWithout(voters, p) {
-			removable.Add(p)
+// expendable returns the members that are down and not about to return, if those
+// that still vote are a majority without them. Any that still vote come last.
+func (m *Machine) expendable(next *View, now clock.Time) (members []lock.Peer) {
+	var voters lock.Set
+	for i := range m.peers {
+		if r := m.freshReport(&m.peers[i], now); r != nil && !r.DiskFailing {
+			voters.Add(lock.Peer(i))
 		}
 	}
-	return removable
+	down := next.InState(Down)
+	gone := down.Minus(voters)
+	for _, candidates := range []lock.Set{gone, down.Minus(gone)} {
+		for p := range candidates.All() {
+			if (m.isAbsent(p, now) || m.peers[p].latest.Wish == Stop) && next.isMajorityWithout(voters, p) {
+				members = append(members, p)
+			}
+		}
+	}
+	return members
 }
 
 func (m *Machine) isAbsent(p lock.Peer, now clock.Time) bool {

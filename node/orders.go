@@ -26,6 +26,9 @@ func (n *Node) votingView() (*membership.View, error) {
 	if n.view.EpochsLeft() == 0 {
 		return nil, unavailable(epochWarning(n.view))
 	}
+	if members := n.site.Members; !members.CanAgree(boottime.Now()) {
+		return nil, unavailable(fmt.Sprintf("no majority can vote, with a failing disk on %q", n.view.Names(members.FailingDisks())))
+	}
 	return n.view, nil
 }
 
@@ -55,7 +58,7 @@ func (n *Node) leave(drain time.Duration) error {
 	if len(view.Members) == 1 {
 		return errors.New("the last member cannot leave; stop its agent and delete its data directory instead")
 	}
-	if !n.clusterSurvivesLeaving() {
+	if !n.survivesWithout(n.site.Members.ID()) {
 		return errors.New("without this node, the active members that can vote would be no majority; " +
 			"first mend failing disks, and bring back the members that are down or `ralock force-leave` them")
 	}
@@ -77,11 +80,11 @@ func (n *Node) leave(drain time.Duration) error {
 	return nil
 }
 
-func (n *Node) clusterSurvivesLeaving() bool {
+func (n *Node) survivesWithout(id membership.ID) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	self, member := n.site.Members.Self()
-	return !member || n.site.Members.SurvivesWithout(self)
+	p, member := n.view.Find(id)
+	return !member || n.site.Members.SurvivesWithout(p)
 }
 
 func (n *Node) forceLeave(name string) error {
@@ -96,6 +99,9 @@ func (n *Node) forceLeave(name string) error {
 		return fmt.Errorf("there is no member %q; `ralock members` lists them", name)
 	} else if member.State != membership.Down {
 		return fmt.Errorf("%q is active; run `ralock leave` there, or stop it and wait until it is down", name)
+	}
+	if !n.survivesWithout(member.ID) {
+		return fmt.Errorf("without %q, the active members that can vote would be no majority; see `ralock members`", name)
 	}
 	return n.order(membership.Order{Remove: member.ID}, view.Lease, func() bool {
 		_, stays := n.view.Find(member.ID)

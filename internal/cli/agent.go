@@ -59,7 +59,7 @@ func serveAgent(c *cli.Context) error {
 	defer flush()
 
 	s.Logger = logger
-	n, err := startNode(s.Config, s.HTTP)
+	n, err := startUnlessStopped(s, signals)
 	if err != nil {
 		return err
 	}
@@ -71,6 +71,34 @@ func serveAgent(c *cli.Context) error {
 	case sig := <-signals:
 		logger.Info().Stringer("signal", sig).Stringer("drain_timeout", s.DrainTimeout).Msg("stopping; a second signal revokes held locks")
 		return cmp.Or(drain(n, s, signals), n.Err())
+	}
+}
+
+// startUnlessStopped lets a signal end a start that hangs, as it does on a hung
+// disk. If the start ends after all, the signal is left for the caller.
+func startUnlessStopped(s config.Agent, signals chan os.Signal) (*node.Node, error) {
+	const patience = 5 * time.Second
+	var n *node.Node
+	started := make(chan error, 1)
+	go func() {
+		var err error
+		n, err = startNode(s.Config, s.HTTP)
+		started <- err
+	}()
+	select {
+	case err := <-started:
+		return n, err
+	case sig := <-signals:
+		select {
+		case signals <- sig:
+		default: // further signals have filled it
+		}
+	}
+	select {
+	case err := <-started:
+		return n, err
+	case <-time.After(patience):
+		return nil, fmt.Errorf("stopped before it had started; the disk of %s may be hung", s.DataDir)
 	}
 }
 
@@ -105,7 +133,7 @@ func serveHTTP(listener net.Listener, pages http.Handler, logger zerolog.Logger)
 	logger.Error().Err(server.Serve(netutil.LimitListener(listener, 64))).Msg("no longer serving /metrics and /healthz")
 }
 
-func stopSignals() <-chan os.Signal {
+func stopSignals() chan os.Signal {
 	signal.Ignore(syscall.SIGPIPE) // losing the log's reader must not cost holders their locks
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
