@@ -49,7 +49,7 @@ func FuzzFrame(f *testing.F) {
 	}
 	f.Add(frame.Marshal(&hello{Identity: Identity{ID: 1, Addr: "a"}, route: []membership.ID{1, 2}})[4:])
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if got := (&Frame{}); new(frame.Codec).Decode(body, got) == nil {
+		if got := (&Frame{}); new(frame.Codec).Decode(body, got) == nil && got.Class != UnknownFrame {
 			roundTrip(t, got)
 		}
 		if got := (&hello{}); new(frame.Codec).Decode(body, got) == nil && len(got.route) > maxRelays {

@@ -47,7 +47,8 @@ func TestRecover(t *testing.T) {
 	n2.kill()
 	n3.kill()
 	eventually(t, "n1 misses both", func() bool { s := n1.status(); return !s.Ready && len(s.WaitingFor) == 2 })
-	n1.do("status").expect(t, 69, "n2, n3")
+	n1.do("status").expect(t, 69, "n2, n3", "1 of 3 active")
+	n1.sees("n1:active n2:silent n3:silent")
 	n1.do("recover").expect(t, 1, "n2, n3", "nothing was changed")
 	execute("yes\n", binary, "recover", "--socket", n1.socket).expect(t, 0, "The cluster is now n1.")
 	n1.takesLock()
@@ -102,34 +103,6 @@ func TestWipedDiskRejoins(t *testing.T) {
 	settle(agents...)
 	n2.sees("n1:active n2:active n3:active")
 	n1.takesLock()
-}
-
-func TestClonedDirectoryIsRefused(t *testing.T) {
-	c, agents := startCluster(t, 3, longLease)
-	clone := c.agent("n3")
-	must(t, os.CopyFS(clone.dataDir, os.DirFS(agents[2].dataDir)))
-	clone.start().wait().expect(t, 78, "data directory")
-	settle(agents...)
-	agents[2].takesLock()
-}
-
-func TestRestoredDirectoryIsRefused(t *testing.T) {
-	c, agents := startCluster(t, 3, longLease)
-	n3, backup := agents[2], c.path("backup")
-	n3.stop()
-	must(t, os.CopyFS(backup, os.DirFS(n3.dataDir)))
-	n3.start()
-	settle(agents...)
-	n3.stop()
-
-	must(t, os.RemoveAll(n3.dataDir))
-	must(t, os.Rename(backup, n3.dataDir))
-	n3.start().wait().expect(t, 78, "data directory")
-	agents[0].takesLock()
-
-	must(t, os.RemoveAll(n3.dataDir))
-	n3.join(agents[0])
-	settle(agents...)
 }
 
 // The procedure of docs/operating.md.

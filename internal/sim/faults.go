@@ -60,11 +60,12 @@ func (t *trial) reset(a, b *host) {
 func (t *trial) fault(h *host) {
 	other := pick(t.World, t.hosts...)
 	if t.net.spared[h.index] {
-		if h, other = other, h; t.net.spared[h.index] {
+		h, other = other, h
+		if t.net.spared[h.index] {
 			return
 		}
 	}
-	switch t.rand.IntN(14) {
+	switch t.rand.IntN(15) {
 	case 0, 1:
 		h.crash()
 		t.during(t.span(), h.start)
@@ -72,8 +73,7 @@ func (t *trial) fault(h *host) {
 		h.pause()
 		t.during(t.span(), h.resume)
 	case 3:
-		h.do(func(s *core.Site, now core.Now) { s.Drain(max(s.Wish(), membership.Stop), now) })
-		t.during(t.span(), func() { h.crash(); h.start() })
+		t.stopFor(h, t.span())
 	case 4, 5:
 		t.cutFor([]*host{h}, t.hosts)
 	case 6, 7:
@@ -89,6 +89,7 @@ func (t *trial) fault(h *host) {
 	case 11:
 		h.diskFull, h.diskTime = t.oneIn(2), t.upTo(t.config.Lease/10)
 		t.during(t.span(), func() { h.diskFull = false })
+		t.after(t.upTo(t.config.Lease), h.probeDisk)
 	case 12:
 		t.reset(h, other)
 	case 13:
@@ -98,6 +99,32 @@ func (t *trial) fault(h *host) {
 				t.during(t.upTo(t.config.Lease), h.start)
 			}
 		}
+	case 14:
+		pace := pick(t.World, 0, 10*t.net.latency, t.config.Lease/4)
+		for _, h := range t.hosts { // a fleet scales in
+			if !t.net.spared[h.index] && !t.oneIn(3) {
+				t.during(t.upTo(pace), func() { t.stopFor(h, t.span()) })
+			}
+		}
+	}
+}
+
+// stopFor tells an agent to stop, and later starts it again, killing it first if need be.
+func (t *trial) stopFor(h *host, d time.Duration) {
+	t.tracef("%v is told to stop", h)
+	h.do(func(s *core.Site, now core.Now) { s.Drain(max(s.Wish(), membership.Stop), now) })
+	t.during(d, func() {
+		h.crash()
+		h.start()
+	})
+}
+
+// probeDisk tells the agent how its disk stands, until that works again.
+func (h *host) probeDisk() {
+	failing := h.diskFull
+	h.update(func(m *membership.Machine, now clock.Time) { m.SetDiskFailing(failing, now) })
+	if failing {
+		h.world.after(250*time.Millisecond, h.probeDisk)
 	}
 }
 
@@ -126,7 +153,7 @@ func (w *World) cut(these, those []*host, out, in bool) {
 func (t *trial) changeMembers() {
 	h := pick(t.World, t.hosts...)
 	var order membership.Order
-	switch t.rand.IntN(8) {
+	switch t.rand.IntN(9) {
 	case 0, 1, 2:
 		if len(t.hosts) < 9 {
 			t.addHost().start()
@@ -147,6 +174,12 @@ func (t *trial) changeMembers() {
 	case 7:
 		order.Lease = pick(t.World, time.Second, 3*time.Second)
 		t.longest = max(t.longest, order.Lease)
+	case 8: // a host is replaced, and comes back all the same
+		if len(t.hosts) < 9 {
+			t.stopFor(h, t.span())
+			t.during(t.upTo(t.config.Lease), t.addHost().start)
+		}
+		return
 	}
 	t.tracef("%v orders %+v", h, order)
 	h.update(func(m *membership.Machine, now clock.Time) { m.SetOrder(&order, now) })
