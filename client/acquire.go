@@ -6,15 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/ipc"
 )
-
-// Request describes a lock for [Client.Acquire].
-type Request = ipc.Request
 
 // Lock waits until it is the only holder of name in the cluster. The context
 // bounds only the wait.
@@ -42,7 +38,7 @@ func (c *Client) TryLock(ctx context.Context, name string) (*Lock, error) {
 }
 
 // Semaphore waits until it is one of at most limit holders of name. They
-// exclude a [Client.Lock] of that name, and get no token.
+// exclude a [Client.Lock] of that name, and get a [Lock.Slot] in place of a token.
 func (c *Client) Semaphore(ctx context.Context, name string, limit int) (*Lock, error) {
 	if limit == 0 {
 		return nil, fmt.Errorf("the limit must be from 1 to %d, not 0", ipc.MaxLimit)
@@ -55,79 +51,82 @@ func (c *Client) Acquire(ctx context.Context, r Request) (*Lock, error) {
 	if err := cmp.Or(r.Check(), ctx.Err()); err != nil {
 		return nil, err
 	}
-	l := &Lock{client: c, request: r, asked: boottime.Now()}
+	r.Also = slices.Clone(r.Also)
+	l := &Lock{client: c, asked: boottime.Now()}
+	l.claim.Request, l.claim.Owner = ipc.Request(r), l
 
 	c.mu.Lock()
-	if c.closed {
+	if err := c.refusalLocked(); err != nil {
 		c.mu.Unlock()
-		return nil, ErrClosed
-	}
-	c.lastID++
-	l.id, l.conn = c.lastID, c.conn
-	alone := !c.awaitedLocked()
-	c.locks[l.id] = l
-	if conn := c.conn; conn == nil {
-		c.startRedialLocked()
-	} else {
-		c.mu.Unlock()
-		send(conn, l.acquireCommand(l.asked), alone)
-		c.mu.Lock()
-	}
-	if !l.settled() { // an embedded node has often answered already
-		c.waitLocked(ctx, l)
-	}
-	err := l.refusal
-	c.mu.Unlock()
-
-	if err != nil {
 		return nil, err
 	}
-	return l, nil
+	c.session.Acquire(&l.claim, l.asked)
+	c.tellLocked()
+	if c.conn == nil {
+		c.startRedialLocked()
+	}
+	c.mu.Unlock()
+	c.flush()
+
+	if !l.decided.Load() { // an embedded node has often answered already
+		c.wait(ctx, l)
+	}
+	switch {
+	case l.refusal == nil:
+		return l, nil
+	case ctx.Err() == nil || l.refusal == ctx.Err():
+		return nil, l.refusal
+	}
+	return nil, withContext(ctx, l.refusal)
 }
 
-var wakeChannels = sync.Pool{New: func() any { return make(chan struct{}, 1) }}
-
-// waitLocked returns once l is settled. It lets go of c.mu while it waits.
-func (c *Client) waitLocked(ctx context.Context, l *Lock) {
-	wake := wakeChannels.Get().(chan struct{})
-	l.wake = wake
-	c.mu.Unlock()
-	woken := c.await(ctx, l, wake)
-	c.mu.Lock()
-	if !woken && l.settled() {
-		<-wake
-	}
-	l.wake = nil
-	wakeChannels.Put(wake)
-
+// refusalLocked returns why the client takes no more requests or calls, if it does not.
+func (c *Client) refusalLocked() error {
 	switch {
-	case !l.settled():
-		err := ctx.Err()
-		if err == nil {
-			err = errSilent
-		} else if errors.Is(err, context.DeadlineExceeded) {
-			err = withContext(ctx, errSilent)
-		}
-		c.endLocked(l, nil, err)
-		c.mu.Unlock()
-		l.sendRelease(Unused, false)
-		c.mu.Lock()
-	case l.refusal != nil && ctx.Err() != nil:
-		l.refusal = withContext(ctx, l.refusal)
+	case c.closed:
+		return ErrClosed
+	case c.socket != nil && c.socket.congested():
+		return errSilent
 	}
+	return nil
+}
+
+// wait returns once l is decided: by the node, or else by giving up.
+func (c *Client) wait(ctx context.Context, l *Lock) {
+	c.mu.Lock()
+	if l.decided.Load() {
+		c.mu.Unlock()
+		return
+	}
+	l.wake = make(chan struct{})
+	c.mu.Unlock()
+	if c.await(ctx, l) {
+		return
+	}
+
+	c.mu.Lock()
+	if !l.decided.Load() {
+		c.session.Release(&l.claim, ipc.Unused, boottime.Now())
+		c.tellLocked()
+		if errors.Is(ctx.Err(), context.Canceled) {
+			l.decideLocked(ctx.Err())
+		} else {
+			l.decideLocked(errSilent)
+		}
+	}
+	c.mu.Unlock()
+	c.flush()
 }
 
 // answerWait is how long a node may take over something that it owes an answer
 // to. It is above the time that the node takes to call a peer silent.
 const answerWait = 2500 * time.Millisecond
 
-var errSilent = fmt.Errorf("%w: the agent is not answering", ErrUnavailable)
-
-// await reports whether the node settled l before the wait was given up.
-func (c *Client) await(ctx context.Context, l *Lock, wake chan struct{}) bool {
-	for !c.awaitOnce(ctx, l, wake) {
+// await reports whether l was decided before the wait had to be given up.
+func (c *Client) await(ctx context.Context, l *Lock) bool {
+	for !c.awaitOnce(ctx, l) {
 		if ctx.Err() != nil {
-			return errors.Is(ctx.Err(), context.DeadlineExceeded) && c.lastLook(l, wake)
+			return errors.Is(ctx.Err(), context.DeadlineExceeded) && c.lastLook(l)
 		}
 		// The node ends a try that has waited too long, unless it is frozen itself.
 		probe, cancel := context.WithTimeout(ctx, answerWait)
@@ -141,15 +140,15 @@ func (c *Client) await(ctx context.Context, l *Lock, wake chan struct{}) bool {
 }
 
 // awaitOnce waits until ctx ends, and for a try no longer than [answerWait].
-func (c *Client) awaitOnce(ctx context.Context, l *Lock, wake chan struct{}) bool {
-	if l.request.Try {
+func (c *Client) awaitOnce(ctx context.Context, l *Lock) bool {
+	if l.claim.Request.Try {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, answerWait)
 		defer cancel()
 	}
-	c.listenFor(ctx, l)
+	c.readUntilDecided(ctx, l)
 	select {
-	case <-wake:
+	case <-l.wake:
 		return true
 	case <-ctx.Done():
 		return false
@@ -157,69 +156,19 @@ func (c *Client) awaitOnce(ctx context.Context, l *Lock, wake chan struct{}) boo
 }
 
 // lastLook has the node settle a wait that has run out, and reports whether it did.
-func (c *Client) lastLook(l *Lock, wake chan struct{}) bool {
+func (c *Client) lastLook(l *Lock) bool {
 	c.mu.Lock()
-	conn := c.conn
+	connected := c.conn != nil
+	c.session.Expire(&l.claim)
 	c.mu.Unlock()
-	if conn == nil {
+	if !connected {
 		return false
 	}
-	conn.Send(ipc.Command{Op: ipc.OpExpire, ID: l.id})
+	c.flush()
 	select {
-	case <-wake:
+	case <-l.wake:
 		return true
 	case <-time.After(answerWait):
 		return false
 	}
-}
-
-func (c *Client) lockEventLocked(l *Lock, e *ipc.Event) {
-	switch {
-	case e.Kind == ipc.Granted:
-		l.state, l.token = granted, e.Token
-		c.stale = append(c.stale, l)
-		c.renewLocked(e.Lease, boottime.Now())
-	case e.Kind == ipc.Lost && l.state == granted:
-		// The caller never saw this grant, so it goes on waiting.
-		delete(c.locks, l.id)
-		release := ipc.Command{Op: ipc.OpRelease, ID: l.id, Outcome: Unused}
-		c.lastID++
-		l.id, l.state = c.lastID, waiting
-		c.locks[l.id] = l
-		go c.askAgain(l, l.conn, release, l.acquireCommand(boottime.Now()))
-	default:
-		err := failure(e)
-		c.endLocked(l, err, err)
-	}
-}
-
-func (c *Client) askAgain(l *Lock, conn ipc.Conn, release, acquire ipc.Command) {
-	conn.Send(release)
-	conn.Send(acquire)
-	c.mu.Lock()
-	abandoned := l.refusal != nil // its release may have overtaken the request
-	c.mu.Unlock()
-	if abandoned {
-		conn.Send(ipc.Command{Op: ipc.OpRelease, ID: acquire.ID, Outcome: Unused})
-	}
-}
-
-// endLocked loses l if it is held, and otherwise fails the wait for it.
-func (c *Client) endLocked(l *Lock, loss, refusal error) {
-	if l.state == held {
-		c.loseLocked(l, loss)
-		return
-	}
-	delete(c.locks, l.id)
-	l.state, l.refusal = ended, refusal
-	l.wakeWaiter()
-}
-
-// waitersLocked returns the locks being waited for, oldest first.
-func (c *Client) waitersLocked() (waiters []*Lock) {
-	for _, l := range c.locks {
-		waiters = append(waiters, l)
-	}
-	slices.SortFunc(waiters, func(a, b *Lock) int { return cmp.Compare(a.id, b.id) })
-	return waiters
 }

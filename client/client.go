@@ -5,30 +5,14 @@
 package client
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"time"
 
+	"github.com/ralock/ralock/internal/attach"
+	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/ipc"
-)
-
-// The ways that locking fails. Test for them with [errors.Is].
-var (
-	// ErrBusy means that another holder has the lock.
-	ErrBusy = errors.New("lock is busy")
-	// ErrUnavailable means that nobody could say whether the lock is free:
-	// there is no agent, no majority, or a member is silent.
-	ErrUnavailable = errors.New("unavailable")
-	// ErrLost means that a held lock was lost, and its work must stop.
-	ErrLost = errors.New("lock was lost")
-	// ErrClosed means that the client was closed.
-	ErrClosed = errors.New("client is closed")
-	// ErrReleased ends the context of a lock that was unlocked, and is the
-	// result of unlocking it again.
-	ErrReleased = errors.New("lock was released")
+	"github.com/ralock/ralock/internal/lease"
 )
 
 // Client is a connection to a node. It is safe for concurrent use, and
@@ -37,45 +21,66 @@ var (
 // If the agent goes away, held locks are lost. Waiters keep waiting while the
 // client tries to reconnect, for up to a minute.
 type Client struct {
-	dial ipc.Dialer
+	path string // of the agent's socket
 
-	mu        sync.Mutex
-	conn      ipc.Conn    // nil while there is no agent
+	// sending keeps commands in order. It is taken before mu, and not under it: an
+	// embedded node delivers events from within Send.
+	sending sync.Mutex
+	sent    []ipc.Command // memory for the next ones
+
+	mu      sync.Mutex
+	session *lease.Client // all the rules
+	calls   map[uint64]*call
+	closed  bool
+
+	conn      attach.Conn // nil while there is no agent
 	socket    *socketConn // conn, if it is one
-	listenDue bool
-	woken     uint64 // counts the waits that have been ended
 	redialing bool
-	closed    bool
-	lastID    uint64
-	locks     map[uint64]*Lock // waiting or held
-	calls     map[uint64]*call
+	// listening says that a holder needs the socket read even though no answer is awaited.
+	listening bool
 
-	lease   ipc.Lease
-	held    int // locks that depend on the lease
-	stale   []*Lock
 	timer   *time.Timer
-	ticking bool
+	timerAt clock.Time
 }
 
-// Attach returns a client of any kind of node. It serves [Dial] and package
-// node; programs use those.
-func Attach(dial ipc.Dialer) (*Client, error) {
-	c := &Client{dial: dial, locks: map[uint64]*Lock{}, calls: map[uint64]*call{}}
-	if err := c.connect(); err != nil {
-		return nil, err
+func newClient(path string) *Client {
+	return &Client{path: path, session: lease.New(), calls: map[uint64]*call{}, timerAt: clock.Never}
+}
+
+func init() {
+	attach.Client = func(conn attach.Conn) (any, func(*ipc.Event)) {
+		c := newClient("")
+		c.conn = conn
+		c.session.Connected(ipc.Version, boottime.Now())
+		return c, c.deliver
 	}
-	return c, nil
 }
 
-// Close gives up all locks and waits. Stop the work under them first.
+// Close releases all locks, with the outcome [Failed], and ends all waits. Stop
+// the work under them first.
 func (c *Client) Close() error {
 	c.mu.Lock()
-	conn := c.conn
-	c.conn, c.socket, c.closed = nil, nil, true
-	for _, l := range c.locks {
-		c.endLocked(l, fmt.Errorf("%w: %w", ErrLost, ErrClosed), ErrClosed)
+	now := boottime.Now()
+	claims := c.session.Claims()
+	// Waiters go first, or they would enter as the holders left.
+	for _, held := range []bool{false, true} {
+		for _, claim := range claims {
+			if claim.State != lease.Ended && (claim.State == lease.Held) == held {
+				c.session.Release(claim, ipc.Failed, now)
+				claim.Owner.(*Lock).abandonLocked(held)
+			}
+		}
 	}
+	c.followLocked(now)
+	c.closed = true
 	c.failCallsLocked(ErrClosed)
+	c.mu.Unlock()
+	c.flush()
+
+	c.mu.Lock()
+	conn := c.conn
+	c.conn, c.socket = nil, nil
+	c.session.Disconnected("", now)
 	if c.timer != nil {
 		c.timer.Stop()
 	}
@@ -86,111 +91,77 @@ func (c *Client) Close() error {
 	return nil
 }
 
-// connect dials the node, and asks again for whatever is being waited for.
-func (c *Client) connect() error {
-	conn, err := c.dial(c.deliver)
-	if err != nil {
-		return err
-	}
+// flush sends the commands that the session has left.
+func (c *Client) flush() {
+	c.sending.Lock()
+	defer c.sending.Unlock()
 	c.mu.Lock()
-	if c.closed {
-		c.mu.Unlock()
-		conn.Close()
-		return ErrClosed
+	conn, commands := c.conn, c.session.TakeCommands(c.sent)
+	_, waiting := c.session.Counts()
+	alone := waiting+len(c.calls) <= 1
+	c.mu.Unlock()
+	if conn != nil && len(commands) > 0 {
+		conn.Send(commands, alone)
 	}
+	const mostKept = 256
+	c.sent = commands
+	if cap(commands) > mostKept {
+		c.sent = nil
+	}
+}
+
+// deliver handles an event from the node.
+func (c *Client) deliver(e *ipc.Event) {
+	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.conn, c.redialing = conn, false
-	for _, l := range c.waitersLocked() {
-		l.conn = conn
-		conn.Send(l.acquireCommand(boottime.Now())) // a socket, so it does not call back
+	if pending := c.calls[e.ID]; pending != nil {
+		c.callEventLocked(pending, e)
+		return
 	}
-	c.socket, _ = conn.(*socketConn)
+	now, unsent := boottime.Now(), c.session.Unsent()
+	c.session.Handle(e, now)
+	c.followLocked(now)
+	if c.session.Unsent() > unsent {
+		go c.flush() // an embedded node has its mutex
+	}
+}
+
+// leaseCheck is the longest time between looks at the lease. Go's timers stand
+// still while the machine is suspended, so a long one could fire far too late.
+const leaseCheck = 100 * time.Millisecond
+
+// followLocked tells the callers what the session has settled, and sets the timer.
+func (c *Client) followLocked(now clock.Time) {
+	c.tellLocked()
+	wake := c.session.Wake()
+	if wake == clock.Never || wake >= c.timerAt || c.closed {
+		return
+	}
+	c.timerAt = min(wake, now.Add(leaseCheck))
+	if c.timer == nil {
+		c.timer = time.AfterFunc(c.timerAt.Sub(now), c.tick)
+	} else {
+		c.timer.Reset(c.timerAt.Sub(now))
+	}
+}
+
+func (c *Client) tellLocked() {
+	for _, claim := range c.session.TakeSettled() {
+		claim.Owner.(*Lock).settledLocked()
+	}
+}
+
+// tick renews the lease, and notices its end, for as long as any lock needs it.
+func (c *Client) tick() {
+	c.mu.Lock()
+	c.session.Tick(boottime.Now())
+	c.tellLocked()
 	c.listenLocked()
-	return nil
-}
+	c.mu.Unlock()
+	c.flush()
 
-func (c *Client) disconnected(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.conn, c.socket = nil, nil
-	if len(c.locks)+len(c.calls) > 0 {
-		c.startRedialLocked()
-	}
-	c.failCallsLocked(fmt.Errorf("%w: %v", ErrUnavailable, cause))
-	c.stale = nil
-	for _, l := range c.locks {
-		switch l.state {
-		case held:
-			c.loseLocked(l, fmt.Errorf("%w: %v", ErrLost, cause))
-		case granted:
-			l.state = waiting
-		}
-	}
-	c.lease = ipc.Lease{}
-}
-
-func (c *Client) startRedialLocked() {
-	if !c.redialing && !c.closed {
-		c.redialing = true
-		go c.redial()
-	}
-}
-
-// redial looks for the agent for as long as anyone waits for it.
-func (c *Client) redial() {
-	const (
-		interval    = 100 * time.Millisecond
-		patience    = time.Minute
-		tryPatience = 10 * time.Second // two default leases, like a failover
-	)
-	for since := boottime.Now(); ; time.Sleep(interval) {
-		err := c.connect()
-		if err == nil {
-			return
-		}
-		c.mu.Lock()
-		for _, l := range c.locks {
-			waited := boottime.Now().Sub(max(since, l.asked))
-			if waited > patience || l.request.Try && waited > tryPatience || errors.Is(err, ErrClosed) {
-				c.endLocked(l, nil, err)
-			}
-		}
-		c.redialing = len(c.locks) > 0
-		again := c.redialing
-		c.mu.Unlock()
-		if !again {
-			return
-		}
-	}
-}
-
-// deliver handles an event. An embedded node calls it with its own mutex held,
-// so neither it nor anything else sends to such a node while holding c.mu.
-func (c *Client) deliver(e ipc.Event) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if e.Kind == ipc.Renewed {
-		c.renewLocked(e.Lease, boottime.Now())
-	} else if l := c.locks[e.ID]; l != nil {
-		c.lockEventLocked(l, &e)
-	} else if call := c.calls[e.ID]; call != nil {
-		c.callEventLocked(call, &e)
-	}
-}
-
-func failure(e *ipc.Event) error {
-	switch e.Kind {
-	case ipc.Busy:
-		return fmt.Errorf("%w: %s", ErrBusy, e.Text)
-	case ipc.Unavailable:
-		return fmt.Errorf("%w: %s", ErrUnavailable, e.Text)
-	case ipc.Lost:
-		return fmt.Errorf("%w: %s", ErrLost, e.Text)
-	}
-	return errors.New(e.Text)
-}
-
-// withContext adds to err that ctx ended.
-func withContext(ctx context.Context, err error) error {
-	return fmt.Errorf("%w (%w)", err, ctx.Err())
+	c.timerAt = clock.Never
+	c.followLocked(boottime.Now())
 }

@@ -2,57 +2,40 @@ package client
 
 import (
 	"context"
+	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/ipc"
-)
-
-// Outcome is how the work under a lock ended, for [Lock.Finish].
-type Outcome = ipc.Outcome
-
-const (
-	// Done is success.
-	Done = ipc.Done
-	// Failed makes the node keep a lock that asked for HoldOnFailure.
-	Failed = ipc.Failed
-	// Unused means that the work never began, so no hold applies.
-	Unused = ipc.Unused
-)
-
-type lockState uint8
-
-const (
-	waiting lockState = iota
-	granted           // by the node, but on a lease too old to start work on
-	held
-	ended // refused, lost or released
+	"github.com/ralock/ralock/internal/lease"
 )
 
 // Lock is a held lock. It is safe for concurrent use.
 type Lock struct {
-	client  *Client
-	request Request
-	asked   clock.Time
+	client *Client
+	asked  clock.Time
+	// decided says that Acquire has its answer, which is refusal unless that is nil.
+	decided atomic.Bool
+	refusal error
 
 	// The client's mutex guards the rest.
-	id       uint64
-	conn     ipc.Conn // the connection that knows id
-	state    lockState
+	claim    lease.Claim
+	wake     chan struct{} // closed when it is decided, if Acquire has to wait
 	released bool
-	token    uint64
-	wake     chan struct{} // of the goroutine in Acquire
-	refusal  error
-	cause    error      // why it is no longer held
-	gone     clock.Time // once lost, when the work must be over
+	cause    error // why it is no longer held
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 }
 
 // Token returns the fencing token of an exclusive lock, and 0 for other kinds.
 // It is above every earlier token of that name, and below 2^53.
-func (l *Lock) Token() uint64 { return l.token }
+func (l *Lock) Token() uint64 { return l.claim.Token }
+
+// Slot returns which place of a semaphore the lock is, from 0 to one below the
+// limit. No other holder has the same one. ok is false for other kinds of lock.
+func (l *Lock) Slot() (slot int, ok bool) { return l.claim.Slot, l.claim.HasSlot }
 
 // Context returns a context that ends when the lock does. If the lock was
 // lost, its cause is [ErrLost], and the work must be over by [Lock.Deadline].
@@ -60,7 +43,8 @@ func (l *Lock) Context() context.Context {
 	c := l.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.checkLeaseLocked(boottime.Now())
+	c.catchUpLocked()
+	c.listenLocked()
 	if l.ctx == nil {
 		l.ctx, l.cancel = context.WithCancelCause(context.Background())
 		if l.cause != nil {
@@ -77,11 +61,8 @@ func (l *Lock) Deadline() time.Time {
 	c := l.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	gone := l.gone
-	if l.state == held {
-		gone = c.lease.Gone
-	}
-	return time.Now().Add(boottime.Until(gone))
+	c.catchUpLocked()
+	return time.Now().Add(boottime.Until(c.session.Deadline(&l.claim)))
 }
 
 // Unlock releases the lock, without waiting for the node's answer. It returns
@@ -99,33 +80,56 @@ func (l *Lock) Finish(outcome Outcome) error {
 		return ErrReleased
 	}
 	l.released = true
-	c.checkLeaseLocked(boottime.Now())
+	now := c.catchUpLocked()
 	loss := l.cause
-	if loss == nil {
-		c.dropLocked(l, ErrReleased)
-	}
-	alone := !c.awaitedLocked()
+	c.session.Release(&l.claim, ipc.Outcome(outcome), now)
+	l.endLocked(ErrReleased)
 	c.mu.Unlock()
-	l.sendRelease(outcome, alone)
+	c.flush()
 	return loss
 }
 
-func (l *Lock) settled() bool { return l.state >= held }
-
-func (l *Lock) wakeWaiter() {
-	if l.wake != nil {
-		l.client.woken++
-		l.wake <- struct{}{}
+// settledLocked follows the claim, which has become held or has ended.
+func (l *Lock) settledLocked() {
+	switch claim := &l.claim; {
+	case claim.State == lease.Held:
+		l.decideLocked(nil)
+	case claim.End == ipc.Lost:
+		l.decideLocked(nil)
+		l.endLocked(failure(claim.End, claim.Why))
+	default:
+		l.decideLocked(failure(claim.End, claim.Why))
 	}
 }
 
-func (l *Lock) acquireCommand(now clock.Time) ipc.Command {
-	return ipc.Command{Op: ipc.OpAcquire, ID: l.id, Sent: now, Request: l.request}
+// abandonLocked ends the lock, or the wait for it, because the client is closing.
+func (l *Lock) abandonLocked(held bool) {
+	if held {
+		l.endLocked(fmt.Errorf("%w: %w", ErrLost, ErrClosed))
+	} else {
+		l.decideLocked(ErrClosed)
+	}
 }
 
-// sendRelease may run without the mutex, since an ended lock does not change.
-func (l *Lock) sendRelease(outcome Outcome, alone bool) {
-	if l.conn != nil {
-		send(l.conn, ipc.Command{Op: ipc.OpRelease, ID: l.id, Outcome: outcome}, alone)
+// decideLocked gives Acquire its answer, unless it has one.
+func (l *Lock) decideLocked(refusal error) {
+	if l.decided.Load() {
+		return
+	}
+	l.refusal = refusal
+	l.decided.Store(true)
+	if l.wake != nil {
+		close(l.wake)
+	}
+}
+
+// endLocked ends the lock's context, unless it has ended.
+func (l *Lock) endLocked(cause error) {
+	if l.cause != nil {
+		return
+	}
+	l.cause = cause
+	if l.cancel != nil {
+		l.cancel(cause)
 	}
 }

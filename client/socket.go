@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -20,45 +19,40 @@ import (
 
 const (
 	helloTimeout = 5 * time.Second
-	maxBacklog   = 320 << 20
+	// congestion is the unsent bytes at which the client takes no more requests. So
+	// the outbox never fills, which would close the connection under the holders.
+	congestion = 64 << 20
 )
 
-// Dial connects to the agent at a Unix socket. With "" it uses $RALOCK_SOCKET,
-// or else finds the user's agent or the system's. The context bounds only the
-// dial. Without an agent, the error is [ErrUnavailable].
-func Dial(ctx context.Context, path string) (*Client, error) {
-	path, err := socket.Find(path)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
-	}
-	return Attach(func(func(ipc.Event)) (ipc.Conn, error) {
-		first := ctx
-		ctx = context.Background() // for reconnecting
-		s, err := greet(first, path)
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
-		}
-		return s, nil
-	})
+// socketConn is a connection to an agent.
+type socketConn struct {
+	conn    *net.UnixConn
+	version uint64
+	out     *netio.Outbox
+
+	reading bool // under the client's mutex; the reader owns the rest
+	stream  *netio.Socket
+	events  *frame.Reader
+	event   ipc.Event
 }
 
-// File returns a duplicate of the connection to the agent. The agent frees a
-// vanished client's locks only once every duplicate is closed, so a child
-// process that inherits it keeps them held. Do not read or write it, nor call
-// its Fd method, which would make the client's own reads block.
-func (c *Client) File() (*os.File, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.socket == nil {
-		return nil, fmt.Errorf("%w: there is no connection to an agent", ErrUnavailable)
-	}
-	return c.socket.conn.File()
-}
+// errRefused marks an agent's refusal of a hello.
+var errRefused = errors.New("refused the connection")
 
-// greet connects and agrees on a version.
-func greet(ctx context.Context, path string) (*socketConn, error) {
+// dialAgent connects in the newest version that the agent speaks. An agent goes on
+// running while its package is upgraded, so it may be older than this program.
+func dialAgent(ctx context.Context, path string) (*socketConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
+	program := ipc.ProgramName(filepath.Base(os.Args[0]))
+	s, err := greet(ctx, path, &ipc.Command{Op: ipc.OpHello, ID: ipc.Version, Text: program, PID: os.Getpid()})
+	if errors.Is(err, errRefused) {
+		return greet(ctx, path, &ipc.Command{Op: ipc.OpHello, ID: ipc.Version1, Text: program})
+	}
+	return s, err
+}
+
+func greet(ctx context.Context, path string, hello *ipc.Command) (*socketConn, error) {
 	conn, err := dialUnix(ctx, path)
 	if err != nil {
 		return nil, socket.ExplainDial(path, err)
@@ -67,7 +61,7 @@ func greet(ctx context.Context, path string) (*socketConn, error) {
 	stream := netio.NewSocket(conn)
 	events := frame.NewReader(stream)
 	// A refusal can close the connection before the hello is written; the read tells.
-	_ = frame.Write(conn, &ipc.Command{Op: ipc.OpHello, ID: ipc.Version, Text: ipc.ProgramName(filepath.Base(os.Args[0]))})
+	_ = netio.WriteDirect(conn, frame.Marshal(hello))
 	var welcome ipc.Event
 	err = events.Read(&welcome)
 	switch {
@@ -76,10 +70,10 @@ func greet(ctx context.Context, path string) (*socketConn, error) {
 	case err != nil:
 		err = fmt.Errorf("%s did not answer as a ralock agent: %w", path, err)
 	case welcome.Kind != ipc.Welcome:
-		err = fmt.Errorf("the agent at %s refused the connection: %s", path, welcome.Text)
+		err = fmt.Errorf("the agent at %s %w: %s", path, errRefused, welcome.Text)
 	default:
-		out := netio.NewOutbox(stream, stream, maxBacklog)
-		return &socketConn{conn: conn, stream: stream, out: out, queue: netio.Queuer[ipc.Command](out), events: events}, nil
+		out := netio.NewOutbox(stream, stream, math.MaxInt)
+		return &socketConn{conn: conn, version: hello.ID, stream: stream, out: out, events: events}, nil
 	}
 	conn.Close()
 	return nil, err
@@ -96,32 +90,18 @@ func dialUnix(ctx context.Context, path string) (*net.UnixConn, error) {
 	}
 }
 
-type socketConn struct {
-	conn  *net.UnixConn
-	out   *netio.Outbox
-	queue func(ipc.Command)
-
-	reading bool // under the client's mutex; the reader owns the rest
-	stream  *netio.Socket
-	events  *frame.Reader
-	event   ipc.Event
-}
-
-func (s *socketConn) Send(m ipc.Command) {
-	s.queue(m)
-	s.out.Post()
-}
-
-// send passes on a caller's command, at once if the caller is alone. While
-// others wait, more commands are sure to come, and are worth gathering.
-func send(conn ipc.Conn, m ipc.Command, alone bool) {
-	if s, ok := conn.(*socketConn); ok && alone {
-		s.queue(m)
+func (s *socketConn) Send(commands []ipc.Command, alone bool) {
+	for i := range commands {
+		s.out.Queue(&commands[i])
+	}
+	if alone {
 		s.out.Flush()
 	} else {
-		conn.Send(m)
+		s.out.Post()
 	}
 }
+
+func (s *socketConn) congested() bool { return s.out.Backlog() > congestion }
 
 func (s *socketConn) Close() {
 	s.interrupt() // a waiter that reads need not sit out the wait below
@@ -130,26 +110,17 @@ func (s *socketConn) Close() {
 	s.conn.Close()
 }
 
-// read waits for an event, and delivers it with all that came along.
-func (s *socketConn) read(deliver func(ipc.Event)) error {
+// read takes an event, and delivers it with all that came along.
+func (s *socketConn) read(deliver func(*ipc.Event), wait bool) error {
+	s.stream.SetReadWaits(wait)
 	for more := true; more; more = s.events.More() {
 		if err := s.events.Read(&s.event); err != nil {
 			return err
 		}
-		deliver(s.event)
+		deliver(&s.event)
 	}
 	return nil
 }
 
 // interrupt makes read return [os.ErrDeadlineExceeded].
 func (s *socketConn) interrupt() { _ = s.conn.SetReadDeadline(time.Unix(1, 0)) }
-
-// hangUp ends the connection after a failed read, and explains the failure.
-func (s *socketConn) hangUp(err error) error {
-	s.out.Close()
-	s.conn.Close()
-	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, fs.ErrClosed) {
-		return errors.New("the agent went away")
-	}
-	return err
-}

@@ -86,10 +86,10 @@ func (s *session) answer(ctx context.Context, id uint64, result any, err error) 
 	for err == nil {
 		piece, rest := cutPiece(text)
 		if text = rest; len(rest) == 0 {
-			s.emit(ipc.Event{Kind: ipc.Result, ID: id, Text: piece})
+			s.tell(&ipc.Event{Kind: ipc.Result, ID: id, Text: piece})
 			return
 		}
-		s.emit(ipc.Event{Kind: ipc.Part, ID: id, Text: piece})
+		s.tell(&ipc.Event{Kind: ipc.Part, ID: id, Text: piece})
 		for ; s.out != nil && s.out.Backlog() > 4*ipc.MaxText && err == nil; err = ctx.Err() {
 			time.Sleep(time.Millisecond)
 		}
@@ -98,7 +98,7 @@ func (s *session) answer(ctx context.Context, id uint64, result any, err error) 
 	if errors.As(err, new(unavailable)) {
 		kind = ipc.Unavailable
 	}
-	s.emit(ipc.Event{Kind: kind, ID: id, Text: strings.ToValidUTF8(err.Error()[:min(len(err.Error()), 4096)], "")})
+	s.tell(&ipc.Event{Kind: kind, ID: id, Text: strings.ToValidUTF8(err.Error()[:min(len(err.Error()), 4096)], "")})
 }
 
 // cutPiece takes as much text as a frame holds, without splitting a character.

@@ -26,31 +26,32 @@ func (l links) Cloned() {
 	l.n.step(func(core.Now) { l.n.failLocked(fmt.Errorf("%w: %v", membership.ErrCopied, wire.ErrClone)) })
 }
 
+// Receive passes on a peer's frames in order, each stretch of one kind at once.
 func (l links) Receive(peer *wire.Identity, frames []wire.Frame) {
-	l.n.replies.offer(peer, frames) // first, since a client may be waiting for just that
-	l.n.requests.offer(peer, frames)
-	for i := range frames {
-		switch f := &frames[i]; f.Class {
-		case wire.QueryFrame:
-			l.n.answerSurvey(peer.ID, f.Survey)
-		case wire.AnswerFrame:
-			l.n.collectSurvey(peer.ID, f.Survey)
+	n := l.n
+	for len(frames) > 0 {
+		in, count := n.inboxFor(&frames[0]), 1
+		for in != nil && count < len(frames) && n.inboxFor(&frames[count]) == in {
+			count++
 		}
+		if in != nil {
+			in.deliver(n.ctx, peer, frames[:count])
+		} else {
+			n.receiveSurvey(peer.ID, &frames[0])
+		}
+		frames = frames[count:]
 	}
 }
 
-func (n *Node) receiveLocked(peer *wire.Identity, f *wire.Frame, now core.Now) {
-	view := n.site.Members.View()
+// inboxFor returns the inbox of a frame's handler, or nil if it is not for the state machine.
+func (n *Node) inboxFor(f *wire.Frame) *inbox {
 	switch {
-	case view != nil && peer.Cluster != 0 && peer.Cluster != view.Cluster:
-		// A joiner was given sponsors from two clusters, and the other answered first.
-	case f.Class == wire.LockFrame:
-		n.site.Receive(&core.Message{Peer: peer.ID, Epoch: f.Epoch, Message: f.Lock}, now)
-	case f.Member.View != nil && core.CheckAlgorithm(f.Member.View.Algorithm) != nil:
-		n.failLocked(fmt.Errorf("the cluster uses the algorithm %q; upgrade this agent", f.Member.View.Algorithm))
-	default:
-		n.site.Update(now, func(m *membership.Machine, t clock.Time) { m.Receive(peer.ID, f.Member, t) })
+	case f.Class == wire.LockFrame && f.Lock.Kind.IsAnswer(), f.Class == wire.MemberFrame && f.Member.Kind.IsAnswer():
+		return &n.replies
+	case f.Class == wire.LockFrame, f.Class == wire.MemberFrame:
+		return &n.requests
 	}
+	return nil
 }
 
 func (n *Node) suspect(id membership.ID) {

@@ -1,56 +1,59 @@
 package node
 
 import (
-	"os/user"
-	"strconv"
-	"sync"
 	"time"
 
+	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/internal/ipc"
 )
 
-// later logs from outside the mutex, so that a slow log holds up no lock. With
-// thousands of lines waiting, it drops the line.
-func (n *Node) later(write func()) {
-	select {
-	case n.logs <- write:
-	default:
-	}
-}
+// later logs from outside the mutex, so that a slow log holds up no lock.
+func (n *Node) later(write func()) { n.logs.Add(write) }
 
-func (n *Node) writeLogs() {
-	for n.ctx.Err() == nil || len(n.logs) > 0 {
-		select {
-		case write := <-n.logs:
-			write()
-		case <-n.ctx.Done():
+// recordLocked tells the observer and the log what has happened to a holder.
+func (n *Node) recordLocked(change core.Change, now clock.Time) {
+	c, observer := change.Claim, n.config.Observer
+	switch change.Kind {
+	case core.Entered:
+		holders, _ := n.site.Counts()
+		n.awake.Count(now, holders)
+		if observer != nil {
+			observer.Granted(now.Sub(c.Asked))
+		}
+	case core.Lost:
+		if observer != nil {
+			observer.Lost()
+		}
+	case core.Finished:
+		held := now.Sub(c.Granted)
+		// The peer that a REPLY wakes can take the writer's core. A tight loop that
+		// wrote its own release would be late with its next REQUEST, and lose turns.
+		const brief = 100 * time.Microsecond
+		n.tightLoop = held < brief
+		if observer != nil {
+			observer.Released(held)
+		}
+		if c.Request.Program != "" {
+			n.logRunLocked(c, held)
 		}
 	}
 }
 
-func (n *Node) logRunLocked(t *ticket, outcome ipc.Outcome, held time.Duration) {
-	r, token, uid, result, kept := t.Request, t.Token, t.session.uid, outcome.String(), t.State == core.Kept
-	if t.lost {
-		result = "lost"
+func (n *Node) logRunLocked(c *core.Claim, held time.Duration) {
+	r, token, uid, outcome, kept := c.Request, c.Token, sessionOf(c).uid, c.Outcome.String(), c.State == core.Kept
+	if c.WasLost {
+		outcome = "lost"
 	}
 	n.later(func() {
-		n.log.Info().Str("lock", r.Name).Str("user", userName(uid)).Str("command", ipc.ProgramName(r.Program)).
-			Uint64("token", token).Stringer("duration", held.Round(time.Microsecond)).Str("outcome", result).Bool("kept", kept).
-			Msg("run finished")
+		line := n.log.Info().Str("lock", r.Name)
+		if len(r.Also) > 0 {
+			line.Strs("also", r.Also)
+		}
+		if r.Label != "" {
+			line.Str("label", r.Label)
+		}
+		line.Str("user", userName(uid)).Str("command", ipc.ProgramName(r.Program)).Uint64("token", token).
+			Stringer("duration", held.Round(time.Microsecond)).Str("outcome", outcome).Bool("kept", kept).Msg("run finished")
 	})
-}
-
-var userNames sync.Map
-
-func userName(uid int) string {
-	if name, ok := userNames.Load(uid); ok {
-		return name.(string)
-	}
-	name := strconv.Itoa(uid)
-	if u, err := user.LookupId(name); err == nil {
-		name = u.Username
-	}
-	userNames.Store(uid, name)
-	return name
 }

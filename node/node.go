@@ -11,74 +11,64 @@ import (
 
 	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/awake"
-	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
-	"github.com/ralock/ralock/internal/lock"
-	"github.com/ralock/ralock/internal/netio"
+	"github.com/ralock/ralock/internal/logqueue"
 	"github.com/ralock/ralock/internal/socket"
-	"github.com/ralock/ralock/wire"
 )
 
-// Node is a member of a cluster.
+// A node is three goroutines that share one state machine, under one mutex:
 //
-// Three goroutines drive its state machine, under one mutex (see loop.go and
-// handler.go). The requester takes the local clients' commands and the timer; the
-// REQUEST handler takes what peers ask; the REPLY handler takes what they answer.
-// An embedding program's goroutines are their own requesters. Nothing waits for a
-// socket, the disk or the log while it holds the mutex: the goroutines that do
-// are at the edges. Start starts them all, and stopping waits for them.
+//   - the requester (requester.go) asks for locks and releases them for the
+//     clients on the socket, and lets time pass;
+//   - the REQUEST handler (handlers.go) takes what peers ask;
+//   - the REPLY handler (handlers.go) takes what they answer.
+//
+// Each event is a step (step.go). An embedding program's goroutines take their own
+// steps, as requesters. Nothing waits for a socket, the disk or the log under the
+// mutex: the goroutines that read and write those are at the edges. Start starts
+// them all, and stopping waits for them.
+
+// Node is a member of a cluster. It has the methods of a client, which take
+// locks by function calls rather than through a socket.
 type Node struct {
 	*client.Client
-
 	member
 
-	config   Config
-	log      zerolog.Logger
-	listener *socket.Listener
-	awake    *awake.Keeper
+	config Config
+	log    zerolog.Logger
+	logs   *logqueue.Queue
 
+	// The three goroutines' inboxes.
 	commands          chan command
-	requests, replies *handler
-	logs              chan func()
-	surveySlots       chan struct{}
+	requests, replies inbox
 
-	ctx        context.Context // ends when the node stops working
-	cancel     context.CancelFunc
-	tasks      sync.WaitGroup
+	// The socket.
+	listener   *socket.Listener
+	awake      *awake.Keeper
 	clientWork sync.WaitGroup
 
-	mu         sync.Mutex
-	site       *core.Site
-	timer      *time.Timer
-	timerAt    clock.Time
-	outgoing   wire.Frame
-	due        []*netio.Outbox // given frames in this step
-	tightLoop  bool            // this step ended a brief hold
-	sessions   map[*session]struct{}
-	spare      *ticket
-	surveys    map[uint64]*survey
-	lastSurvey uint64
-	sent       [lock.Kinds]uint64
-	heartbeats uint64
+	ctx    context.Context // ends when the node stops working
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+
+	// mu guards the state machine, and all below it.
+	mu   sync.Mutex
+	site *core.Site
+	stepState
+	surveyState
+	sessions map[*session]struct{} // on the socket
 }
 
 // newNode returns a node that has opened nothing yet.
 func newNode(config Config) *Node {
 	n := &Node{
-		config: config, log: config.Logger,
-		commands: make(chan command, inboxSize), logs: make(chan func(), 4096), surveySlots: make(chan struct{}, 4),
-		sessions: map[*session]struct{}{}, surveys: map[uint64]*survey{}, timer: time.NewTimer(0),
+		config: config, log: config.Logger, logs: logqueue.Start(config.Logger),
+		commands: make(chan command, commandsQueued), requests: newInbox(), replies: newInbox(),
+		stepState: stepState{timer: time.NewTimer(0)}, surveyState: newSurveyState(),
+		sessions: map[*session]struct{}{},
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	return n
-}
-
-// openSocket listens for clients, if the node is to have any but its own.
-func (n *Node) openSocket() (err error) {
-	if n.config.Socket != "" {
-		n.listener, err = socket.Listen(n.config.Socket, n.config.SocketGroup)
-	}
-	return err
 }
 
 // startLoops starts the goroutines that drive the state machine.
@@ -89,19 +79,40 @@ func (n *Node) startLoops() (err error) {
 		}
 		n.tasks.Go(func() { n.awake.Run(n.ctx) })
 	}
-	n.requests, n.replies = n.startHandler(isRequest), n.startHandler(isReply)
-	n.tasks.Go(n.writeLogs)
 	n.tasks.Go(n.requester)
+	n.tasks.Go(n.requestHandler)
+	n.tasks.Go(n.replyHandler)
 	return nil
 }
 
-// serveClients connects the node's own client, and accepts those on the socket.
-func (n *Node) serveClients() (err error) {
-	if n.Client, err = client.Attach(n.attach); err != nil {
-		return err
+// openSocket listens for clients, if the node is to have any but its own.
+func (n *Node) openSocket() (err error) {
+	if n.config.Socket != "" {
+		n.listener, err = socket.Listen(n.config.Socket, n.config.SocketGroup)
 	}
+	return err
+}
+
+// serveClients connects the node's own client, and accepts those on the socket.
+func (n *Node) serveClients() error {
+	n.Client = n.embed()
 	if n.listener != nil {
 		n.tasks.Go(n.acceptClients)
 	}
 	return nil
+}
+
+// closeSessions disconnects all clients, once the node has stopped.
+func (n *Node) closeSessions() {
+	n.mu.Lock()
+	for s := range n.sessions {
+		s.hangUp()
+	}
+	n.sessions = nil
+	n.mu.Unlock()
+	if n.Client != nil {
+		_ = n.Client.Close()
+	}
+	n.clientWork.Wait()
+	n.logs.Close()
 }

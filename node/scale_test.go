@@ -101,7 +101,7 @@ func TestMemoryLevelsOffAsNamesPassThrough(t *testing.T) {
 
 func TestPastTheLimitOnClaimsComesARefusal(t *testing.T) {
 	n := testcluster.Start(t, 1, testcluster.Options{Lease: time.Minute}).Nodes[0]
-	locks := make([]*client.Lock, core.MaxClaims)
+	locks := make([]*client.Lock, core.MaxLocks)
 	for i := range locks {
 		locks[i] = must(n.RLock(ctx, "many"))
 	}

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/internal/frame"
 	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/internal/netio"
@@ -61,70 +62,83 @@ func refuse(conn net.Conn, why string) {
 // serveClient reads a client's commands and passes them to the requester.
 func (n *Node) serveClient(conn *net.UnixConn) {
 	defer conn.Close()
-	socket := netio.NewSocket(conn)
-	frames := frame.NewReader(socket)
-	s := n.greetClient(conn, socket, frames)
+	stream := netio.NewSocket(conn)
+	frames := frame.NewReader(stream)
+	hello, direct, err := n.readHello(stream, frames)
+	if err != nil {
+		refuse(conn, err.Error())
+		return
+	}
+	s := n.openSession(stream, &hello)
 	if s == nil {
 		return
 	}
-	c := command{from: s}
-	for c.ended == nil {
-		if c.ended = frames.Read(&c.Command); c.ended != nil {
-			// Only the client's own goodbye shows that its work is over.
-			if unsent := s.out.Err(); unsent != nil {
-				c.ended = fmt.Errorf("%w: %v", errDropped, unsent)
-			} else if c.ended != io.EOF && !errors.Is(c.ended, syscall.ECONNRESET) {
-				s.emit(ipc.Event{Kind: ipc.Refused, Text: c.ended.Error()})
-				c.ended = fmt.Errorf("%w: %v", errDropped, c.ended)
-			}
-		} else if c.Op == ipc.OpAcquire {
-			if err := c.Request.Check(); err != nil {
-				s.emit(ipc.Event{Kind: ipc.Refused, ID: c.ID, Text: err.Error()})
-				continue
-			}
-		}
-		if !n.post(c) {
-			break
-		}
+	end := command{from: s, end: outOfReach}
+	err = n.readCommands(s, frames)
+	switch unsent := s.out.Err(); {
+	case unsent != nil:
+		n.later(func() { n.log.Warn().Int("pid", s.pid).Err(unsent).Msg("dropped a client") })
+	case errors.Is(err, frame.ErrMalformed):
+		n.later(func() { n.log.Warn().Int("pid", s.pid).Err(err).Msg("dropped a client") })
+		s.tell(&ipc.Event{Kind: ipc.Refused, Text: err.Error()})
+	case direct && (err == io.EOF || errors.Is(err, syscall.ECONNRESET)):
+		end.end = clientGone
 	}
+	n.post(&end)
 	<-s.out.Done() // the session's end closes it
 }
 
-// greetClient returns a new session, or nil if the client is turned away.
-func (n *Node) greetClient(conn *net.UnixConn, socket *netio.Socket, frames *frame.Reader) *session {
-	var hello ipc.Command
-	_ = conn.SetReadDeadline(time.Now().Add(helloWait))
-	stop := context.AfterFunc(n.ctx, func() { conn.Close() })
-	err := frames.Read(&hello)
-	stop()
-	_ = conn.SetReadDeadline(time.Time{})
+// readCommands returns why it could read no more.
+func (n *Node) readCommands(s *session, frames *frame.Reader) error {
+	for c := (command{from: s}); ; {
+		if err := frames.Read(&c.Command); err != nil {
+			return err
+		}
+		if c.Op == ipc.OpAcquire {
+			if err := c.Request.Check(); err != nil {
+				s.tell(&ipc.Event{Kind: ipc.Refused, ID: c.ID, Text: err.Error()})
+				continue
+			}
+		}
+		if !n.post(&c) {
+			return n.ctx.Err()
+		}
+	}
+}
+
+// readHello returns a client's first frame, and whether its connection is direct.
+func (n *Node) readHello(stream *netio.Socket, frames *frame.Reader) (hello ipc.Command, direct bool, err error) {
+	defer context.AfterFunc(n.ctx, func() { stream.Close() })()
+	_ = stream.SetReadDeadline(time.Now().Add(helloWait))
+	defer stream.SetReadDeadline(time.Time{})
+	direct, err = stream.PeekDirect()
+	if err == nil {
+		err = frames.Read(&hello)
+	}
 	switch {
 	case err != nil || hello.Op != ipc.OpHello:
-		refuse(conn, "the first frame must be a hello")
-		return nil
-	case hello.ID != ipc.Version:
-		refuse(conn, fmt.Sprintf("it speaks version %d of the socket protocol, and this client version %d; upgrade the older one", ipc.Version, hello.ID))
-		return nil
+		err = errors.New("the first frame must be a hello")
+	case hello.ID < ipc.Version1 || hello.ID > ipc.Version:
+		err = fmt.Errorf("it speaks versions %d to %d of the socket protocol, and this client version %d; upgrade the older one",
+			ipc.Version1, ipc.Version, hello.ID)
 	}
+	return hello, direct, err
+}
 
-	out := netio.NewOutbox(socket, socket, clientBacklog)
-	s := &session{out: out, tickets: map[uint64]*ticket{}}
-	s.pid, s.uid = peerCredentials(conn)
-	s.program = ipc.ProgramName(hello.Text)
-	queue := netio.Queuer[ipc.Event](out)
-	s.emit = func(e ipc.Event) { queue(e); out.Post() }
-	s.close = func() {
-		_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
-		_ = conn.SetReadDeadline(time.Now())
-		out.Close()
-	}
+// openSession welcomes a client. It returns nil if the node has stopped.
+func (n *Node) openSession(stream *netio.Socket, hello *ipc.Command) *session {
+	s := &session{conn: stream.Conn.(*net.UnixConn), program: ipc.ProgramName(hello.Text), version: hello.ID}
+	s.Session = core.NewSession(s, s.version)
+	s.pid, s.uid = stream.PeerCredentials()
+	s.ownPIDs = hello.PID != 0 && hello.PID != s.pid
+
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.ctx.Err() != nil {
-		out.Close()
 		return nil
 	}
+	s.out = netio.NewOutbox(stream, stream, clientBacklog)
 	n.sessions[s] = struct{}{}
-	s.emit(ipc.Event{Kind: ipc.Welcome, ID: ipc.Version})
+	s.tell(&ipc.Event{Kind: ipc.Welcome, ID: s.version})
 	return s
 }

@@ -36,6 +36,25 @@ type survey struct {
 	done   chan struct{}
 }
 
+type surveyState struct {
+	surveySlots chan struct{}
+	surveys     map[uint64]*survey
+	lastSurvey  uint64
+}
+
+func newSurveyState() surveyState {
+	return surveyState{surveySlots: make(chan struct{}, 4), surveys: map[uint64]*survey{}}
+}
+
+func (n *Node) receiveSurvey(peer membership.ID, f *wire.Frame) {
+	switch f.Class {
+	case wire.QueryFrame:
+		n.answerSurvey(peer, f.Survey)
+	case wire.AnswerFrame:
+		n.collectSurvey(peer, f.Survey)
+	}
+}
+
 // takeCensus lists the local claims on a name, or on all. Given breakUpTo, it
 // revokes the holders from before then, and lists only those.
 func (n *Node) takeCensus(name string, breakUpTo clock.Time) (result census) {
@@ -44,11 +63,14 @@ func (n *Node) takeCensus(name string, breakUpTo clock.Time) (result census) {
 		claims := n.site.Claims(name)
 		result, uids = census{At: now.Lease, Rows: make([]row, 0, len(claims))}, make([]int, 0, len(claims))
 		for _, c := range claims {
-			if breakUpTo != 0 && (!c.Holds() || c.Since > breakUpTo) {
+			if breakUpTo != 0 && (!c.Holds() || c.Granted > breakUpTo) {
 				continue
 			}
-			t := c.Owner.(*ticket)
-			result.Rows, uids = append(result.Rows, n.describeLocked(t, now.Lease)), append(uids, t.session.uid)
+			for _, each := range c.Request.Names() {
+				if name == "" || name == each {
+					result.Rows, uids = append(result.Rows, n.describeLocked(c, each, now.Lease)), append(uids, sessionOf(c).uid)
+				}
+			}
 			if breakUpTo != 0 {
 				n.site.Break(c, now)
 			}
@@ -63,11 +85,15 @@ func (n *Node) takeCensus(name string, breakUpTo clock.Time) (result census) {
 	return result
 }
 
-func (n *Node) describeLocked(t *ticket, now clock.Time) row {
-	r := row{Name: t.Request.Name, Claim: client.Claim{
-		Host: n.name, PID: cmp.Or(t.Request.PID, t.session.pid), Command: cmp.Or(ipc.ProgramName(t.Request.Program), t.session.program),
-		Mode: "exclusive", Limit: t.Request.Limit, Age: inSeconds(now.Sub(t.Since).Round(time.Millisecond)), Token: t.Token,
+func (n *Node) describeLocked(t *core.Claim, name string, now clock.Time) row {
+	s := sessionOf(t)
+	r := row{Name: name, Claim: client.Claim{
+		Host: n.name, PID: s.pid, Command: cmp.Or(ipc.ProgramName(t.Request.Program), s.program),
+		Mode: "exclusive", Limit: t.Request.Limit, Age: inSeconds(now.Sub(max(t.Asked, t.Granted)).Round(time.Millisecond)), Token: t.Token,
 	}}
+	if t.Request.PID != 0 && !s.ownPIDs {
+		r.PID = t.Request.PID
+	}
 	if t.Request.Shared {
 		r.Mode = "shared"
 	} else if t.Request.Limit > 0 {
@@ -75,8 +101,8 @@ func (n *Node) describeLocked(t *ticket, now clock.Time) row {
 	}
 	switch {
 	case !t.Holds():
-		r.Seq, r.WaitsFor = t.Seq(), n.site.Awaits(&t.Claim)
-	case t.State == core.Revoked:
+		r.Seq, r.WaitsFor = t.Seq(name), n.site.Awaits(t)
+	case t.State == core.Revoked || t.State == core.Orphaned:
 		r.Kept = "revoked"
 	case t.State == core.Kept && t.Deadline == clock.Never:
 		r.Kept = "hold-on-failure"

@@ -22,4 +22,7 @@ func lockFields(c *frame.Codec, m *lock.Message) {
 	} else {
 		frame.Uint(c, &m.Counter)
 	}
+	if m.Kind == lock.SlotsTaken {
+		c.String(&m.Slots, ipc.MaxLimit/8)
+	}
 }

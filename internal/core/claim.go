@@ -1,319 +1,182 @@
 package core
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/internal/list"
-	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/membership"
 )
 
-// MaxClaims bounds a node's holders and waiters together.
-const MaxClaims = 1 << 18
-
 // State is where a claim stands.
+//
+//	Parked <-> Waiting --grant--> Held --release, with a hold--> Kept
+//	                               |--connection ends--> Orphaned --deadline, with a hold--> Kept
+//	                               '--break, or the end of the node's lease--> Revoked
+//
+// Every state can lead to Ended, and an Orphaned claim can be Revoked.
 type State uint8
 
 const (
-	Ended   State = iota // not yet made, or over
-	Parked               // out of line until the node is in better shape
-	Waiting              //
-	Held                 //
-	Revoked              // held while its client stops
-	Kept                 // held by the node, after its client has finished
+	Ended    State = iota // not yet made, or over
+	Parked                // out of line until the node is in better shape
+	Waiting               // in line for one of its steps
+	Held                  // its client may work
+	Orphaned              // its client is out of reach, and may work until its lease ends
+	Revoked               // its client has been told to stop
+	Kept                  // the node holds it, after its client has finished
+	states
 )
 
-// Claim is a client's request for a lock, until the lock is free again.
+// Claim is a client's request for a lock, until the lock is free again. The
+// caller may read it. Its memory is used again once it has ended, so a caller
+// that keeps a pointer must check the ID.
 type Claim struct {
+	ID      uint64 // rises with each claim of this process
+	Session *Session
 	Request ipc.Request
-	Owner   any // the caller's
 
-	State State
-	Since clock.Time // of the request, then of the grant
-	Token uint64
-	// Deadline is when a try gives up, or a lock that is revoked or kept is
-	// freed. It is clock.Never for one that waits for a break or a release.
+	State   State
+	Asked   clock.Time
+	Granted clock.Time
+	Token   uint64
+	Slot    int // of a semaphore
+	// Deadline is when a try gives up, or a lock that is no longer Held is freed.
+	// It is clock.Never for one that waits for a break or a release.
 	Deadline clock.Time
+	Outcome  ipc.Outcome
+	WasLost  bool
 
-	place    int // in the heap of deadlines, from 1
-	lastLook bool
-	main     lock.Waiter    // for the name itself
-	parts    []*lock.Waiter // what it has in the algorithm
-	inline   [1]*lock.Waiter
-	scan     slotScan
+	clientID uint64
+	lastLook bool // its wait has run out
 
+	steps  []step
+	at     int     // the step that it waits for
+	single [1]step // most claims need no more
+	search *slotSearch
+
+	place         int // in the heap of deadlines, from 1
 	link, tryLink list.Link[Claim]
 }
 
-// Event is news for a claim's client.
-type Event struct {
-	Claim *Claim
-	Kind  ipc.EventKind // Granted, Busy, Unavailable, Refused or Lost
-	Why   string
-}
+// Holds reports whether the claim has been granted, and still keeps others out.
+func (c *Claim) Holds() bool { return c.State >= Held }
 
-// Acquire starts a new claim, whose Request has been checked.
-func (s *Site) Acquire(c *Claim, now Now) {
-	s.begin(now)
-	switch {
-	case s.size >= MaxClaims:
-		s.emit(c, ipc.Refused, fmt.Sprintf("this node already has %d holders and waiters, which is the limit", MaxClaims))
-		return
-	case s.wish == membership.Leave:
-		s.emit(c, ipc.Unavailable, leaving)
-		return
-	}
-	c.link.Value, c.tryLink.Value = c, c
-	c.State, c.Since, c.parts = Parked, now.Lease, c.inline[:0]
-	s.claims.Push(&c.link)
-	s.size++
-	if c.Request.Try {
-		s.setDeadline(c, now.Lease.Add(2*s.timing().Lease))
-	}
-	if s.wish == membership.Serve {
-		s.enqueue(c)
-	}
-	s.finish()
-}
-
-// Release ends a client's part in a claim. A client that vanishes has failed.
-func (s *Site) Release(c *Claim, outcome ipc.Outcome, now Now) {
-	s.begin(now)
-	until := c.Since.Add(c.Request.HoldAtLeast)
-	if outcome == ipc.Failed && c.Request.HoldOnFailure {
-		until = clock.Never
-	}
-	if c.State == Held && outcome != ipc.Unused && until > now.Lease {
-		c.State = Kept
-		s.working--
-		s.kept++
-		s.setDeadline(c, until)
-	} else if c.State != Kept {
-		s.end(c)
-	}
-	s.finish()
-}
-
-// Expire settles a wait that has run out. Only a try can tell a lock that is
-// busy from one whose answers are on their way, so the claim becomes one.
-func (s *Site) Expire(c *Claim, now Now) {
-	s.begin(now)
-	if c.State != Waiting && c.State != Parked {
-		return
-	}
-	c.lastLook = true
-	s.setDeadline(c, now.Lease.Add(2*s.timing().Silence()))
-	if c.State == Waiting && !c.Request.Try {
-		c.Request.Try = true
-		s.withdraw(c)
-		s.drain()
-		s.enqueue(c)
-		s.drain()
-	}
-	s.checkTry(c, s.troubled())
-	s.finish()
-}
-
-// Revoke takes a lock from its client, as the end of a lease would.
-func (s *Site) Revoke(c *Claim, why string, now Now) {
-	s.begin(now)
-	s.revoke(c, why)
-	s.finish()
-}
-
-// Break is an operator's Revoke. A client that runs a program cannot always stop
-// it, and may be dead while it lives on; such a lock is freed only by its release.
-func (s *Site) Break(c *Claim, now Now) {
-	s.begin(now)
-	if c.State != Revoked {
-		if s.revoke(c, "an operator broke it"); c.State == Revoked && c.Request.Program != "" {
-			s.setDeadline(c, clock.Never)
-		}
-	}
-	s.finish()
-}
-
-func (s *Site) revoke(c *Claim, why string) {
-	switch c.State {
-	case Held:
-		// The client hears this before any later lease, which therefore does not cover c.
-		c.State = Revoked
-		s.emit(c, ipc.Lost, why)
-		s.setDeadline(c, s.promised)
-	case Revoked:
-		s.setDeadline(c, min(c.Deadline, s.promised))
-	case Kept:
-		s.end(c)
-		s.drain()
-	}
-}
-
-const leaving = "this node is leaving the cluster"
-
-// Drain takes no more requests, and consents to the wish once the holders are
-// gone. Waiters outlast a stop, since the node may be restarting.
-func (s *Site) Drain(wish membership.Wish, now Now) {
-	s.begin(now)
-	s.wish = wish
-	// Newest first, so that nobody enters in the place of one just taken out.
-	for _, c := range slices.Backward(slices.Collect(s.claims.All())) {
-		if c.State == Waiting || c.State == Parked {
-			if s.withdraw(c); wish == membership.Leave {
-				s.fail(c, ipc.Unavailable, leaving)
-			}
-			s.drain()
-		}
-	}
-	s.finish()
-}
-
-// Resume takes back a Drain for a leave that could not be agreed.
-func (s *Site) Resume(now Now) {
-	s.begin(now)
-	s.wish = membership.Serve
-	s.finish()
-}
-
-// Wish returns what Drain was last given.
-func (s *Site) Wish() membership.Wish { return s.wish }
+func (c *Claim) waits() bool { return c.State == Parked || c.State == Waiting }
 
 // Claims returns the claims on a name, or all if it is empty, oldest first.
 func (s *Site) Claims(name string) (claims []*Claim) {
 	for c := range s.claims.All() {
-		if name == "" || c.Request.Name == name {
+		if name == "" || c.Request.Name == name || slices.Contains(c.Request.Also, name) {
 			claims = append(claims, c)
 		}
 	}
 	return claims
 }
 
-// Holds reports whether the claim keeps others out.
-func (c *Claim) Holds() bool { return c.State >= Held }
+// Counts returns how many claims hold a lock, and how many wait.
+func (s *Site) Counts() (held, waiting int) {
+	return s.working() + s.counts[Kept], s.counts[Parked] + s.counts[Waiting]
+}
 
-// Seq returns a waiting claim's place in line across the cluster.
-func (c *Claim) Seq() uint64 {
-	if len(c.parts) == 0 {
-		return ^uint64(0)
+// working returns how many claims a client may be working under.
+func (s *Site) working() int { return s.counts[Held] + s.counts[Orphaned] + s.counts[Revoked] }
+
+func (s *Site) setState(c *Claim, state State) {
+	s.counts[c.State]--
+	s.counts[state]++
+	c.State = state
+}
+
+func (s *Site) acquire(session *Session, id uint64, r *ipc.Request) {
+	cost := loadOf(r)
+	if why := s.overload(session, cost); why != "" {
+		s.tell(session, ipc.Event{Kind: ipc.Refused, ID: id, Text: why})
+		return
 	}
-	return c.parts[0].Seq
-}
-
-// Lease returns what to tell a client whose clock read asked at some time
-// before now.
-func (s *Site) Lease(asked, now clock.Time) ipc.Lease {
-	t := s.timing()
-	gone := max(0, asked.Add(s.Members.LeaseEnd().Sub(now)-t.Margin()))
-	return ipc.Lease{Renew: asked.Add(t.Beat()), Stop: max(0, gone.Add(-t.Grace())), Gone: gone}
-}
-
-func (s *Site) enqueue(c *Claim) {
-	c.State = Waiting
-	if c.Request.Limit > 0 && !c.Request.Try {
-		s.askGate(c)
-	} else {
-		s.askName(c)
+	if s.wish == membership.Leave {
+		s.tell(session, ipc.Event{Kind: ipc.Unavailable, ID: id, Text: leaving})
+		return
 	}
-}
-
-func (s *Site) askName(c *Claim) {
-	c.main = lock.Waiter{Name: c.Request.Name, Try: c.Request.Try}
-	if c.Request.Shared || c.Request.Limit > 0 {
-		c.main.Mode = lock.Shared
+	c := s.spare
+	s.spare = nil
+	if c == nil {
+		c = new(Claim)
 	}
-	s.ask(c, &c.main)
-}
+	s.lastClaim++
+	*c = Claim{ID: s.lastClaim, Session: session, Request: *r, Asked: s.now.Lease, clientID: id}
+	c.link.Value, c.tryLink.Value = c, c
+	s.setState(c, Parked)
+	s.claims.Push(&c.link)
+	session.claims[id] = c
+	s.load, session.load = s.load.plus(cost), session.load.plus(cost)
 
-func (s *Site) ask(c *Claim, w *lock.Waiter) {
-	w.Owner = c
-	c.parts = append(c.parts, w)
-	s.algorithm.Acquire(w, s.now.Micros)
-}
-
-func (s *Site) onGranted(w *lock.Waiter) {
-	switch c, _ := w.Owner.(*Claim); {
-	case c == nil: // given up since
-	case c.Request.Limit > 0:
-		s.advanceSemaphore(c, w)
-	default:
-		if w.Mode == lock.Exclusive {
-			c.Token = lock.Token(s.view.Epoch, w.Counter)
-		}
-		s.grant(c)
+	if r.Try {
+		s.setDeadline(c, s.now.Lease.Add(2*s.timing().Lease))
+	}
+	if s.wish == membership.Serve {
+		s.enqueue(c)
 	}
 }
 
+// grant lets in a claim that has taken all its steps.
 func (s *Site) grant(c *Claim) {
-	c.State, c.Since = Held, s.now.Lease
-	s.working++
+	s.setState(c, Held)
+	c.Granted = s.now.Lease
 	s.clearDeadline(c)
-	s.emit(c, ipc.Granted, "")
+	s.note(Entered, c)
+	s.tell(c.Session, ipc.Event{
+		Kind: ipc.Granted, ID: c.clientID, Token: c.Token, Lease: s.lease(c.Session),
+		Slot: c.Slot, HasSlot: c.Request.Limit > 0 && c.Session.version >= ipc.Version2,
+	})
 }
 
-func (s *Site) onDenied(d lock.Denial) {
-	c := d.Waiter.Owner.(*Claim)
-	c.parts = slices.DeleteFunc(c.parts, func(w *lock.Waiter) bool { return w == d.Waiter })
-	if d.Waiter == &c.main {
-		s.deny(c, d.Held)
-	} else {
-		s.slotDenied(c, d.Held)
+// release ends a client's part in a claim. The node keeps the lock if a hold applies.
+func (s *Site) release(c *Claim, outcome ipc.Outcome) {
+	if c.waits() {
+		s.end(c)
+		return
 	}
-}
-
-// deny fails a try as busy, unless what stood in its way may only be stuck
-// behind a fault. Then the try waits for the cluster to mend.
-func (s *Site) deny(c *Claim, held bool) {
-	// A coordinator speaks of holders that may have died. A peer speaks of its own.
-	switch troubled := s.troubled(); {
-	case held && (!troubled || s.open && s.Coordinator() == ""):
-		s.fail(c, ipc.Busy, "another holder has it")
-	case !troubled:
-		s.fail(c, ipc.Busy, "others are ahead in line")
-	default:
-		s.withdraw(c)
+	c.Outcome = outcome
+	s.note(Finished, c)
+	until := c.Granted.Add(c.Request.HoldAtLeast)
+	if outcome == ipc.Failed && c.Request.HoldOnFailure {
+		until = clock.Never
 	}
+	if c.State == Revoked || outcome == ipc.Unused || until <= s.now.Lease {
+		s.end(c)
+		return
+	}
+	s.setState(c, Kept)
+	s.setDeadline(c, until)
 }
 
-func (s *Site) fail(c *Claim, kind ipc.EventKind, why string) {
+// orphan keeps the lock of a client that is out of reach until its lease has ended.
+func (s *Site) orphan(c *Claim) {
+	if c.State == Held {
+		s.setState(c, Orphaned)
+		s.note(Orphan, c)
+	}
+	s.setDeadline(c, c.Session.promised)
+}
+
+// refuse ends a claim that waits, and tells its client why.
+func (s *Site) refuse(c *Claim, kind ipc.EventKind, why string) {
 	s.end(c)
-	s.emit(c, kind, why)
-}
-
-// withdraw takes a claim out of the algorithm.
-func (s *Site) withdraw(c *Claim) {
-	s.releaseParts(c, func(*lock.Waiter) bool { return true })
-	c.State = Parked
-}
-
-func (s *Site) releaseParts(c *Claim, unwanted func(*lock.Waiter) bool) {
-	// Last first, so that whoever follows through a semaphore's gate finds the slots let go.
-	for _, w := range slices.Backward(c.parts) {
-		if unwanted(w) {
-			w.Owner = nil
-			s.algorithm.Release(w)
-		}
-	}
-	c.parts = slices.DeleteFunc(c.parts, func(w *lock.Waiter) bool { return w.Owner == nil })
+	s.tell(c.Session, ipc.Event{Kind: kind, ID: c.clientID, Text: why})
+	delete(c.Session.claims, c.clientID)
 }
 
 func (s *Site) end(c *Claim) {
-	if c.State == Ended {
-		return
-	}
-	if c.State == Held || c.State == Revoked {
-		s.working--
-	} else if c.State == Kept {
-		s.kept--
+	if c.Holds() {
+		s.note(Freed, c)
 	}
 	s.withdraw(c)
-	c.State = Ended
+	s.setState(c, Ended)
 	s.claims.Remove(&c.link)
 	s.clearDeadline(c)
-	s.size--
-}
-
-func (s *Site) emit(c *Claim, kind ipc.EventKind, why string) {
-	s.Events = append(s.Events, Event{c, kind, why})
+	cost := loadOf(&c.Request)
+	s.load, c.Session.load = s.load.minus(cost), c.Session.load.minus(cost)
+	s.ended = c
 }

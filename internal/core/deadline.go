@@ -1,13 +1,10 @@
 package core
 
 import (
-	"cmp"
 	"container/heap"
-	"slices"
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/ipc"
-	"github.com/ralock/ralock/membership"
 )
 
 // deadlines is a heap of the claims that have one.
@@ -29,7 +26,9 @@ func (d *deadlines) Push(c any) {
 func (d *deadlines) Pop() any {
 	last := len(*d) - 1
 	c := (*d)[last]
-	(*d)[last], *d, c.place = nil, (*d)[:last], 0
+	(*d)[last] = nil
+	*d = (*d)[:last]
+	c.place = 0
 	return c
 }
 
@@ -56,37 +55,20 @@ func (s *Site) clearDeadline(c *Claim) {
 	}
 }
 
-// sweep ends the claims whose time has come, and looks again at the tries.
+// sweep acts on the deadlines that have come, and looks again at the tries.
 func (s *Site) sweep() {
 	for s.deadlines.first() <= s.now.Lease {
-		if c := s.deadlines[0]; c.Holds() {
+		switch c := s.deadlines[0]; c.State {
+		case Orphaned, Revoked: // its client must have stopped by now
+			delete(c.Session.claims, c.clientID)
+			s.noteLoss(c)
+			s.release(c, ipc.Failed)
+		case Kept:
 			s.end(c)
-		} else {
+		default:
 			s.giveUp(c)
 		}
-		s.drain()
+		s.collect()
 	}
-	if s.tries.Front() != nil {
-		troubled := s.troubled()
-		for _, c := range slices.Collect(s.tries.All()) {
-			s.checkTry(c, troubled)
-		}
-	}
-}
-
-// checkTry has a try follow the node's health.
-func (s *Site) checkTry(c *Claim, troubled bool) {
-	switch {
-	case !c.tryLink.Listed(): // decided since
-	case c.lastLook && troubled:
-		s.giveUp(c)
-	case c.State == Parked && !troubled && s.wish == membership.Serve:
-		s.enqueue(c)
-	}
-	s.drain()
-}
-
-func (s *Site) giveUp(c *Claim) {
-	problem, _ := s.Problem(s.now.Lease)
-	s.fail(c, ipc.Unavailable, cmp.Or(problem, "the other members did not answer in time"))
+	s.reviewTries()
 }

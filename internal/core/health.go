@@ -60,14 +60,6 @@ func (s *Site) Problem(now clock.Time) (problem string, waitingFor []string) {
 	return "", silent
 }
 
-// Awaits returns the members whose answer the first waiter for c's name lacks.
-func (s *Site) Awaits(c *Claim) []string {
-	if len(c.parts) == 0 || !s.Members.Participates() {
-		return nil
-	}
-	return s.view.Names(s.algorithm.Awaits(c.parts[len(c.parts)-1].Name))
-}
-
 // Coordinator returns the name of the coordinator, if the algorithm has one.
 func (s *Site) Coordinator() string {
 	if s.view == nil || s.view.Algorithm != "central" || s.view.Active().Empty() {
@@ -75,9 +67,6 @@ func (s *Site) Coordinator() string {
 	}
 	return s.view.Members[central.Coordinator(s.view.Active())].Name
 }
-
-// Counts returns how many claims hold a lock, and how many wait.
-func (s *Site) Counts() (held, waiting int) { return s.working + s.kept, s.size - s.working - s.kept }
 
 func (s *Site) self() lock.Peer {
 	p, _ := s.Members.Self()

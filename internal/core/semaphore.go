@@ -4,71 +4,145 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/list"
 	"github.com/ralock/ralock/internal/lock"
 )
 
-// A semaphore is made of plain locks, whose names no user can write:
+// A semaphore is made of plain locks, whose names no user can write. A holder
+// has the name itself in shared mode, which excludes a plain lock, and one of
+// Limit slots. Two more locks keep the waiters in turn:
 //
-//  1. a gate, which serves waiters in turn;
-//  2. the name itself, shared, which excludes a plain lock;
-//  3. one of Limit slots: the first found free, or else the first to come free.
+//   - the gate, so that one waiter at a time looks for a slot;
+//   - the latch, which that waiter takes if it finds none. A try skips the gate,
+//     where it would fail because of someone who is only passing through, but it
+//     must pass the latch. So no try takes the slot that a waiter is waiting for.
 //
-// The holder then lets the gate go. A try skips the gate, where it would fail
-// because of someone who is only passing through; it cannot overtake whoever
-// waits there, since that one is in line for every slot.
+// Asking for the slots one by one would cost messages in proportion to Limit. So
+// a claim tries one, and then asks every node which slots it has. The answers
+// only guide the search: the slots' own locks keep holders apart.
 
-// slotScan is a claim's look at each slot in turn. Asking for all at once would
-// make every free slot look busy to a try.
-type slotScan struct {
-	first, tried int
-	allHeld      bool
-}
-
-func gateName(name string) string           { return name + "\x00" }
+func gateName(name string) string           { return name + "\x00gate" }
+func latchName(name string) string          { return name + "\x00latch" }
 func slotName(name string, slot int) string { return name + "\x00" + strconv.Itoa(slot) }
 
-func (s *Site) askGate(c *Claim) { s.ask(c, &lock.Waiter{Name: gateName(c.Request.Name)}) }
-
-func (s *Site) advanceSemaphore(c *Claim, granted *lock.Waiter) {
-	switch {
-	case granted == &c.main:
-		c.scan = slotScan{first: s.lastSlot, allHeld: true}
-		s.tryNextSlot(c)
-	case granted.Name == gateName(c.Request.Name):
-		s.askName(c)
-	default:
-		s.lastSlot = (c.scan.first + c.scan.tried - 1) % c.Request.Limit // its permissions may still be here next time
-		s.releaseParts(c, func(w *lock.Waiter) bool { return w != granted && w != &c.main })
-		s.grant(c)
+func semaphoreSteps(r *ipc.Request) []step {
+	if r.Try {
+		return []step{
+			newStep(pass, latchName(r.Name), lock.Shared, true),
+			newStep(keep, r.Name, lock.Shared, true),
+			{kind: trySlot},
+		}
+	}
+	return []step{
+		newStep(pass, gateName(r.Name), lock.Exclusive, false),
+		newStep(keep, r.Name, lock.Shared, false),
+		{kind: trySlot},
+		newStep(pass, latchName(r.Name), lock.Exclusive, false),
+		{kind: awaitSlot},
 	}
 }
 
-func (s *Site) tryNextSlot(c *Claim) {
-	slot := (c.scan.first + c.scan.tried) % c.Request.Limit
-	c.scan.tried++
-	s.ask(c, &lock.Waiter{Name: slotName(c.Request.Name, slot), Try: true})
+// slotSearch is a claim's search for a free slot.
+type slotSearch struct {
+	query      uint64   // the number of its latest SlotQuery, or 0
+	unanswered lock.Set // the nodes that owe that query an answer
+	taken      slotSet  // as they have answered
+	denied     slotSet  // those that it has tried in vain
+	onlyLine   bool     // a denial was for a waiter, and not for a holder
+
+	link list.Link[Claim]
 }
 
-func (s *Site) slotDenied(c *Claim, held bool) {
-	c.scan.allHeld = c.scan.allHeld && held
-	switch {
-	case c.scan.tried < c.Request.Limit:
-		s.tryNextSlot(c)
-	case c.Request.Try:
-		s.deny(c, c.scan.allHeld)
-	default:
-		for slot := range c.Request.Limit {
-			s.ask(c, &lock.Waiter{Name: slotName(c.Request.Name, slot)})
+func (s *Site) startSlotSearch(c *Claim) {
+	c.search = &slotSearch{link: list.Link[Claim]{Value: c}}
+	s.slots.searches.Push(&c.search.link)
+	if c.steps[c.at].kind == trySlot {
+		if guess, ok := s.slots.guess(&c.Request); ok {
+			s.askForSlot(c, guess)
+			return
+		}
+	}
+	s.querySlots(c)
+}
+
+func (s *Site) endSlotSearch(c *Claim) {
+	if c.search != nil {
+		delete(s.slots.queries, c.search.query)
+		s.slots.searches.Remove(&c.search.link)
+		c.search = nil
+	}
+}
+
+func (s *Site) askForSlot(c *Claim, slot int) {
+	delete(s.slots.queries, c.search.query)
+	step := &c.steps[c.at]
+	c.Slot = slot
+	step.Waiter = lock.Waiter{Name: slotName(c.Request.Name, slot), Try: step.kind == trySlot}
+	s.ask(c)
+}
+
+func (s *Site) onSlotDenied(c *Claim, held bool) {
+	c.search.denied.add(c.Slot)
+	c.search.onlyLine = c.search.onlyLine || !held
+	s.querySlots(c)
+}
+
+// querySlots asks every node, this one too, which slots it has.
+func (s *Site) querySlots(c *Claim) {
+	search := c.search
+	delete(s.slots.queries, search.query)
+	s.slots.lastQuery++
+	search.query, search.unanswered, search.taken = s.slots.lastQuery, s.group.Peers, slotSet{}
+	s.slots.queries[search.query] = c
+
+	query := lock.Message{
+		Kind: lock.SlotQuery, Name: c.Request.Name, Seq: search.query,
+		Counter: uint32(c.Request.Limit), Try: c.steps[c.at].kind == trySlot,
+	}
+	s.send(s.group.Self, query)
+	for p := range search.unanswered.All() {
+		if s.slots.queries[query.Seq] == c { // or the node's own answer has settled it
+			s.send(p, query)
 		}
 	}
 }
 
-// restartSemaphore sends a waiter back to the gate at the end of a run. The
-// locks that it had taken on its way were lost like any others.
-func (s *Site) restartSemaphore(c *Claim) {
-	if c.State == Waiting && slices.ContainsFunc(c.parts, func(w *lock.Waiter) bool { return w.Held }) {
-		s.withdraw(c)
-		s.enqueue(c)
-		s.drain()
+// repeatSlotQueries starts the queries again, after their messages may have been lost.
+func (s *Site) repeatSlotQueries() {
+	for _, c := range slices.Collect(s.slots.searches.All()) {
+		if c.search != nil && !c.steps[c.at].asked {
+			s.querySlots(c)
+			s.collect()
+		}
+	}
+}
+
+func (s *Site) onSlotNews(from lock.Peer, m *lock.Message) {
+	c := s.slots.queries[m.Seq]
+	if c == nil {
+		return
+	}
+	search := c.search
+	if m.Kind == lock.SlotsTaken {
+		search.unanswered.Remove(from)
+		search.taken.addEncoded(m.Slots)
+	} else if int(m.Counter) < c.Request.Limit {
+		search.taken.remove(int(m.Counter))
+	}
+
+	// Searches start at different slots, so that few try the same one.
+	start := int(search.query%ipc.MaxLimit)*len(s.view.Members) + int(s.group.Self)
+	slot, found := search.taken.union(&search.denied).firstFree(start, c.Request.Limit)
+	switch {
+	case found && search.unanswered.Empty():
+		s.askForSlot(c, slot)
+	case found || c.steps[c.at].kind == awaitSlot: // more news will come
+	case c.Request.Try:
+		s.deny(c, !search.onlyLine)
+	default:
+		s.endSlotSearch(c)
+		c.at++
+		s.takeStep(c)
 	}
 }

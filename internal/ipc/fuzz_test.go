@@ -1,20 +1,21 @@
 package ipc
 
 import (
+	"reflect"
 	"testing"
 
 	"github.com/ralock/ralock/internal/frame"
 )
 
 // fuzzFrames checks that whatever decodes also survives a second trip.
-func fuzzFrames[T comparable, P interface {
+func fuzzFrames[T any, P interface {
 	*T
 	frame.Body
 }](f *testing.F, seeds ...T) {
 	for _, seed := range seeds {
 		body := frame.Marshal(P(&seed))[4:]
 		var got T
-		if err := new(frame.Codec).Decode(body, P(&got)); err != nil || got != seed {
+		if err := new(frame.Codec).Decode(body, P(&got)); err != nil || !reflect.DeepEqual(got, seed) {
 			f.Errorf("%+v came back as %+v: %v", seed, got, err)
 		}
 		f.Add(body)
@@ -24,7 +25,7 @@ func fuzzFrames[T comparable, P interface {
 		if new(frame.Codec).Decode(body, P(&first)) != nil {
 			return
 		}
-		if err := new(frame.Codec).Decode(frame.Marshal(P(&first))[4:], P(&second)); err != nil || first != second {
+		if err := new(frame.Codec).Decode(frame.Marshal(P(&first))[4:], P(&second)); err != nil || !reflect.DeepEqual(first, second) {
 			t.Errorf("%+v came back as %+v: %v", first, second, err)
 		}
 	})
@@ -33,7 +34,10 @@ func fuzzFrames[T comparable, P interface {
 func FuzzCommand(f *testing.F) {
 	fuzzFrames(f,
 		Command{Op: OpHello, ID: Version, Text: "test"},
-		Command{Op: OpAcquire, ID: 1, Sent: 1 << 50, Request: Request{"name", true, 2, true, 3, true, "program", 4}},
+		Command{Op: OpAcquire, ID: 1, Sent: 1 << 50, Request: Request{"name", nil, true, 2, true, 3, true, "", "program", 4}},
+		Command{Op: OpAcquire, ID: 1, Request: Request{Name: "a", Also: []string{"b", "c"}, Label: "label"}},
+		Command{Op: OpHello, ID: Version, PID: 7},
+		Command{Op: OpRelease, ID: 1, Lapsed: true},
 		Command{Op: OpRelease, ID: 1, Outcome: Unused},
 		Command{Op: OpExpire, ID: 1},
 		Command{Op: OpRenew, Sent: 5},
@@ -44,6 +48,7 @@ func FuzzEvent(f *testing.F) {
 	fuzzFrames(f,
 		Event{Kind: Welcome, ID: Version},
 		Event{Kind: Granted, ID: 1, Token: 1 << 52, Lease: Lease{1, 2, 3}},
+		Event{Kind: Granted, ID: 1, HasSlot: true},
 		Event{Kind: Renewed, Lease: Lease{1, 2, 3}},
 		Event{Kind: Lost, ID: 1, Text: "why"})
 }

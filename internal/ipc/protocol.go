@@ -9,8 +9,13 @@ import (
 	"github.com/ralock/ralock/internal/frame"
 )
 
-// Version is the version of the socket protocol.
-const Version = 1
+// The versions of the socket protocol. Version 2 only adds: optional fields at
+// the end of some frames, the event Denied, and calls.
+const (
+	Version1 = 1
+	Version2 = 2
+	Version  = Version2 // the newest
+)
 
 // MaxText bounds the text of a frame. A longer answer comes in parts.
 const MaxText = 128 << 10
@@ -47,10 +52,15 @@ type Command struct {
 	Sent    clock.Time // the client's clock; Acquire and Renew
 	Request Request    // Acquire
 	Outcome Outcome    // Release
+	Lapsed  bool       // Release, from version 2: the client's lease ran out first
+	PID     int        // Hello, from version 2: the client's pid, as it sees it
 	Text    string
 }
 
 func (m *Command) Fields(c *frame.Codec) {
+	if c.Reading() { // optional fields must not keep the last frame's values
+		*m = Command{Request: Request{Name: m.Request.Name}}
+	}
 	frame.Enum(c, &m.Op, ops)
 	frame.Uint(c, &m.ID)
 	switch m.Op {
@@ -59,9 +69,17 @@ func (m *Command) Fields(c *frame.Codec) {
 		m.Request.fields(c)
 	case OpRelease:
 		frame.Enum(c, &m.Outcome, outcomes)
+		if c.More(m.Lapsed) {
+			c.Bool(&m.Lapsed)
+		}
 	case OpRenew:
 		frame.Uint(c, &m.Sent)
-	case OpHello, OpCall:
+	case OpHello:
+		c.String(&m.Text, MaxText)
+		if c.More(m.PID != 0) {
+			frame.Uint(c, &m.PID)
+		}
+	case OpCall:
 		c.String(&m.Text, MaxText)
 	}
 }
@@ -71,14 +89,15 @@ type EventKind uint8
 
 const (
 	Welcome     EventKind = iota // ID is the version
-	Granted                      // Token and Lease
-	Busy                         // Text says why, as for the next three
-	Unavailable                  //
+	Granted                      // Token, Lease and Slot
+	Busy                         // another has the lock; Text says why, as for the next three
+	Unavailable                  // nobody can say whether the lock is free
 	Refused                      // the request was wrong; with ID 0, the connection
 	Lost                         // stop the work, then release
 	Renewed                      // Lease
 	Part                         // Text is a piece of a call's answer
 	Result                       // Text is the last piece
+	Denied                       // from version 2: the client may not do that; Text says why
 	eventKinds
 )
 
@@ -89,6 +108,9 @@ type Event struct {
 	Token uint64
 	Lease Lease
 	Text  string
+	// From version 2, the grant of a semaphore says which place it is.
+	Slot    int
+	HasSlot bool
 }
 
 // Lease says, on the client's clock, how long all of its locks that have not
@@ -108,23 +130,20 @@ func (m *Event) Fields(c *frame.Codec) {
 	switch m.Kind {
 	case Granted:
 		frame.Uint(c, &m.Token)
-		fallthrough
+		m.Lease.fields(c)
+		m.HasSlot = c.More(m.HasSlot)
+		if m.HasSlot {
+			frame.Uint(c, &m.Slot)
+		}
 	case Renewed:
-		frame.Uint(c, &m.Lease.Renew)
-		frame.Uint(c, &m.Lease.Stop)
-		frame.Uint(c, &m.Lease.Gone)
+		m.Lease.fields(c)
 	default:
 		c.String(&m.Text, MaxText)
 	}
 }
 
-// Conn is a client's connection to a node. Send never blocks on the node, and
-// does not deliver events unless the node is in the same process.
-type Conn interface {
-	Send(Command)
-	Close()
+func (l *Lease) fields(c *frame.Codec) {
+	frame.Uint(c, &l.Renew)
+	frame.Uint(c, &l.Stop)
+	frame.Uint(c, &l.Gone)
 }
-
-// Dialer connects to a node. One in the same process then passes its events to
-// deliver, one at a time; the client reads a socket itself.
-type Dialer func(deliver func(Event)) (Conn, error)

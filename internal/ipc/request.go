@@ -1,8 +1,10 @@
 package ipc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -13,34 +15,28 @@ import (
 
 // Limits on a request.
 const (
-	MaxName    = 1024
-	MaxLimit   = 1024
-	MaxProgram = 255
-	MaxHold    = 366 * 24 * time.Hour
+	MaxName      = 1024
+	MaxNames     = 256       // in one request
+	MaxAlsoBytes = 192 << 10 // so that a request fits in a frame
+	MaxLabel     = 256
+	MaxLimit     = 1024
+	MaxProgram   = 255
+	MaxHold      = 366 * 24 * time.Hour
 )
 
-// Request describes a lock to take. Only Name is needed.
+// Request describes a lock to take. Package client documents the fields in its
+// own Request, which converts to this one, so the two cannot drift apart.
 type Request struct {
-	// Name is 1 to 1,024 bytes of UTF-8 without control characters.
-	Name string
-	// Shared admits other shared holders.
-	Shared bool
-	// Limit, if not 0, admits that many holders who also give a limit.
-	Limit int
-	// Try fails with ErrBusy rather than wait for another holder.
-	Try bool
-	// HoldAtLeast makes the node keep the lock for this long after the grant,
-	// even if it is released sooner.
-	HoldAtLeast time.Duration
-	// HoldOnFailure makes the node keep the lock until it is broken, if the
-	// work fails or the client goes away without releasing it.
+	Name          string
+	Also          []string
+	Shared        bool
+	Limit         int
+	Try           bool
+	HoldAtLeast   time.Duration
 	HoldOnFailure bool
-	// Program, if set, is listed as the holder in place of the client's own
-	// name, and makes the agent log the run. Leave its arguments out. A break
-	// then frees the lock only once it is released, or its connection closed.
-	Program string
-	// PID, if set, is listed in place of the client's process id.
-	PID int
+	Label         string
+	Program       string
+	PID           int
 }
 
 func (r *Request) fields(c *frame.Codec) {
@@ -52,6 +48,25 @@ func (r *Request) fields(c *frame.Codec) {
 	c.Bool(&r.HoldOnFailure)
 	c.String(&r.Program, MaxText)
 	frame.Uint(c, &r.PID)
+	if c.More(r.Version() >= Version2) {
+		c.String(&r.Label, MaxText)
+		frame.Slice(c, &r.Also, 4*MaxNames, func(c *frame.Codec, name *string) { c.String(name, MaxText) })
+	}
+}
+
+// Version returns the oldest version of the protocol that can carry r.
+func (r *Request) Version() uint64 {
+	if r.Label != "" || len(r.Also) > 0 {
+		return Version2
+	}
+	return Version1
+}
+
+// Names returns each of r's names once, in the order that every node takes them.
+func (r *Request) Names() []string {
+	names := append([]string{r.Name}, r.Also...)
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Check returns what is wrong with r, if anything.
@@ -61,6 +76,10 @@ func (r *Request) Check() error {
 		return fmt.Errorf("the limit must be from 1 to %d, not %d", MaxLimit, r.Limit)
 	case r.Limit > 0 && r.Shared:
 		return errors.New("a lock cannot be both shared and limited")
+	case r.Limit > 0 && len(r.Also) > 0:
+		return errors.New("a lock with a limit takes one name, since a place belongs to one semaphore")
+	case len(r.Also) >= MaxNames:
+		return fmt.Errorf("the request has %d names; the limit is %d", len(r.Also)+1, MaxNames)
 	case r.HoldAtLeast < 0 || r.HoldAtLeast > MaxHold:
 		return fmt.Errorf("the time to hold a lock must be from 0 to a year, not %v", r.HoldAtLeast)
 	case len(r.Program) > MaxProgram:
@@ -68,20 +87,39 @@ func (r *Request) Check() error {
 	case r.PID < 0:
 		return fmt.Errorf("%d is not a process id", r.PID)
 	}
-	return CheckName(r.Name)
+	return cmp.Or(CheckName(r.Name), checkAlso(r.Also), checkText("label", r.Label, MaxLabel))
+}
+
+func checkAlso(names []string) error {
+	size := 0
+	for _, name := range names {
+		if err := CheckName(name); err != nil {
+			return err
+		}
+		size += len(name)
+	}
+	if size > MaxAlsoBytes {
+		return fmt.Errorf("the further names have %d bytes in all; the limit is %d", size, MaxAlsoBytes)
+	}
+	return nil
 }
 
 // CheckName returns what is wrong with a lock's name, if anything.
 func CheckName(name string) error {
-	switch {
-	case name == "":
+	if name == "" {
 		return errors.New("the lock name is empty")
-	case len(name) > MaxName:
-		return fmt.Errorf("the lock name has %d bytes; the limit is %d", len(name), MaxName)
-	case !utf8.ValidString(name):
-		return fmt.Errorf("the lock name %q is not UTF-8", name)
-	case strings.ContainsFunc(name, unicode.IsControl):
-		return fmt.Errorf("the lock name %q has a control character", name)
+	}
+	return checkText("lock name", name, MaxName)
+}
+
+func checkText(what, text string, limit int) error {
+	switch {
+	case len(text) > limit:
+		return fmt.Errorf("the %s has %d bytes; the limit is %d", what, len(text), limit)
+	case !utf8.ValidString(text):
+		return fmt.Errorf("the %s %q is not UTF-8", what, text)
+	case strings.ContainsFunc(text, unicode.IsControl):
+		return fmt.Errorf("the %s %q has a control character", what, text)
 	}
 	return nil
 }

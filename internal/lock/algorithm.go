@@ -8,8 +8,8 @@ type Algorithm interface {
 	Acquire(w *Waiter, floor uint64)
 	// Release ends w, whether it holds or waits. A denied waiter is already gone.
 	Release(w *Waiter)
-	// Receive handles a message. Messages may be repeated, and are lost only
-	// with a connection.
+	// Receive handles a message. One peer's messages come in the order sent.
+	// They may be repeated, and are lost only with a connection.
 	Receive(from Peer, m Message)
 	// Reconnected says that the connection to p was remade. Both ends are told.
 	Reconnected(p Peer)

@@ -39,20 +39,30 @@ const (
 	Busy                 // turns a try down
 	Grant                // the coordinator's permission
 	Release              // gives a grant, or a place in line, back to the coordinator
-	Report               // begins a node's account of its requests to the coordinator
-	Holding              // one held lock in that account
-	Reported             // ends the account
+	Report               // begins a node's report of its requests to the coordinator
+	Holding              // one held lock in that report
+	Reported             // ends the report
+
+	// These find a free slot of a semaphore, under either algorithm.
+	SlotQuery  // asks which slots of Name are taken; unless Try, also for news of one below Counter
+	SlotsTaken // answers with Slots
+	SlotFreed  // is that news: the slot Counter
 
 	Kinds = iota
 )
 
 func (k Kind) String() string {
-	return [Kinds]string{"request", "reply", "busy", "grant", "release", "report", "holding", "reported"}[k]
+	return [Kinds]string{
+		"request", "reply", "busy", "grant", "release", "report", "holding", "reported",
+		"slot-query", "slots-taken", "slot-freed",
+	}[k]
 }
 
 // IsAnswer reports whether the REPLY handler takes this kind; the REQUEST
-// handler takes the others. Messages keep their order only within each class.
-func (k Kind) IsAnswer() bool { return k == Reply || k == Busy || k == Grant }
+// handler takes the others.
+func (k Kind) IsAnswer() bool {
+	return k == Reply || k == Busy || k == Grant || k == SlotsTaken || k == SlotFreed
+}
 
 // Message passes between the instances of an algorithm.
 type Message struct {
@@ -66,6 +76,7 @@ type Message struct {
 	// it. A Busy that repeats it is for that try, and the reader keeps its place.
 	Behind uint64
 	Name   string
+	Slots  string // a bit for each slot, without the zero bytes at the end
 }
 
 // A fencing token is an epoch above a counter, 53 bits in all so that it

@@ -63,20 +63,6 @@ func (o *Outbox) QueueAhead(b frame.Body) {
 	o.queueLocked(&o.urgent, b)
 }
 
-// Queuer returns a Queue that takes its frame by value, and so allocates nothing.
-func Queuer[T any, P interface {
-	*T
-	frame.Body
-}](o *Outbox) func(T) {
-	scratch := new(T)
-	return func(body T) {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		*scratch = body
-		o.queueLocked(&o.queued, P(scratch))
-	}
-}
-
 func (o *Outbox) queueLocked(queue *frame.Buffer, b frame.Body) {
 	if o.closing {
 		return

@@ -4,6 +4,7 @@ package netio
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -19,6 +20,7 @@ type Socket struct {
 	raw    syscall.RawConn
 	in     transfer
 	peeked []byte
+	noWait bool
 
 	mu       sync.Mutex
 	out      transfer
@@ -53,7 +55,8 @@ func (t *transfer) try(fd uintptr) bool {
 		case syscall.EAGAIN:
 			return !t.waits
 		case nil:
-			if t.n = n; n == 0 {
+			t.n = n
+			if n == 0 {
 				t.err = io.EOF // no call is made with an empty buffer
 			}
 		default:
@@ -79,13 +82,24 @@ func (s *Socket) Peek() (byte, error) {
 	return first[0], err
 }
 
+// ErrWouldWait says that nothing has arrived, and the read may not wait.
+var ErrWouldWait = errors.New("nothing to read yet")
+
+// SetReadWaits sets whether Read waits for bytes, as it does at first. Only the
+// reader may call it.
+func (s *Socket) SetReadWaits(wait bool) { s.noWait = !wait }
+
 func (s *Socket) Read(p []byte) (int, error) {
 	if len(s.peeked) > 0 || len(p) == 0 {
 		n := copy(p, s.peeked)
 		s.peeked = s.peeked[n:]
 		return n, nil
 	}
-	return s.in.run(s.raw.Read, p, true)
+	n, err := s.in.run(s.raw.Read, p, !s.noWait)
+	if n == 0 && err == nil {
+		return 0, ErrWouldWait
+	}
+	return n, err
 }
 
 func (s *Socket) Write(p []byte) (n int, err error) {

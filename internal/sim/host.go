@@ -163,7 +163,7 @@ func (h *host) handle(e *event) {
 			w.judge.delivered(e.from, h, &e.lock)
 		}
 	default:
-		h.site.Update(h.now(), func(m *membership.Machine, t clock.Time) { m.Receive(e.lock.Peer, &e.member, t) })
+		h.site.ReceiveMember(e.lock.Peer, &e.member, h.now())
 	}
 	h.flush()
 }
@@ -173,24 +173,23 @@ func (h *host) flush() {
 	w, site := h.world, h.site
 	members := site.Members
 	w.judge.stepped(h)
-	for i := range members.Sends {
+	out := site.Take()
+	for i := range out.MemberMessages {
 		if w.onSend != nil {
-			w.onSend(h, &members.Sends[i])
+			w.onSend(h, &out.MemberMessages[i])
 		}
-		w.sendMember(h, &members.Sends[i])
+		w.sendMember(h, &out.MemberMessages[i])
 	}
-	for i := range site.Sends {
-		w.sendLock(h, &site.Sends[i])
+	for i := range out.LockMessages {
+		w.sendLock(h, &out.LockMessages[i])
 	}
-	for _, e := range site.Events {
-		e.Claim.Owner.(*job).tell(e)
+	for _, e := range out.Events {
+		e.Session.Owner.(*job).tell(e.Event)
 	}
-	members.Sends, site.Sends, site.Events = members.Sends[:0], site.Sends[:0], site.Events[:0]
-
-	if members.Dirty() && !h.saving {
+	if out.Save && !h.saving {
 		h.save()
 	}
-	if wake := site.Wake(); wake != clock.Never {
+	if wake := out.Wake; wake != clock.Never {
 		if at := h.when(wake); h.tickAt < 0 || at < h.tickAt {
 			h.tickAt = at
 			h.at(at)

@@ -7,19 +7,26 @@ import (
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/lease"
 )
 
-// job is a client that takes one lock and works under it. It is as slow to stop
-// as the rules allow: once it has lost the lock, it works until the last moment.
+// job is a client that takes one lock and works under it, by the real client's
+// rules. It is as slow to stop as they allow: once it has lost the lock, it works
+// until the last moment.
 type job struct {
 	host    *host
 	process int
-	claim   core.Claim
+	client  *lease.Client
+	claim   lease.Claim
 	work    time.Duration
+	tickAt  time.Duration // of the tick that is scheduled, or 0
+
+	// The agent's side.
+	session *core.Session
+	current *core.Claim // see atAgent
+	id      uint64
 
 	asked   time.Duration // true time
-	sent    clock.Time    // the same on its own clock
-	lease   ipc.Lease
 	entered bool
 	lost    bool
 	done    bool
@@ -30,7 +37,7 @@ type job struct {
 }
 
 func (j *job) String() string {
-	r, mode := j.claim.Request, "X"
+	r, mode := &j.claim.Request, "X"
 	if r.Shared {
 		mode = "S"
 	} else if r.Limit > 0 {
@@ -39,20 +46,29 @@ func (j *job) String() string {
 	if r.Try {
 		mode += "?"
 	}
-	return fmt.Sprintf("%v's %s of %q from %v", j.host, mode, r.Name, j.asked)
+	return fmt.Sprintf("%v's %s of %q from %v", j.host, mode, j.names, j.asked)
 }
+
+// atAgent returns the agent's claim for the job. One that has ended is all zero.
+func (j *job) atAgent() *core.Claim {
+	if j.current == nil || j.current.ID != j.id {
+		return &noClaim
+	}
+	return j.current
+}
+
+var noClaim core.Claim
 
 // lock starts a job on a host.
 func (h *host) lock(r ipc.Request, work time.Duration) *job {
-	j := &job{host: h, process: h.process, work: work, asked: h.world.now, sent: h.clock()}
-	j.claim.Request, j.claim.Owner = r, j
-	if j.done = h.site == nil; j.done {
-		return j
+	j := &job{host: h, process: h.process, client: lease.New(), work: work, asked: h.world.now, done: h.site == nil}
+	j.claim.Request, j.names = r, r.Names()
+	j.session = core.NewSession(j, ipc.Version)
+	if !j.done {
+		j.client.Connected(ipc.Version, h.clock())
+		j.client.Acquire(&j.claim, h.clock())
+		j.follow()
 	}
-	j.send(func(s *core.Site, now core.Now) {
-		h.world.judge.arrived(j)
-		s.Acquire(&j.claim, now)
-	})
 	return j
 }
 
@@ -63,91 +79,120 @@ func (j *job) send(step func(*core.Site, core.Now)) {
 	}
 }
 
-// reply runs at the client, after all that the agent has sent before.
-func (j *job) reply(do func()) {
+// command runs at the agent.
+func (j *job) command(s *core.Site, m *ipc.Command, now core.Now) {
+	s.Handle(j.session, m, now)
+	if m.Op != ipc.OpAcquire {
+		return
+	}
+	if c := j.session.Claim(m.ID); c != nil {
+		j.current, j.id = c, c.ID
+	}
+	j.host.world.judge.arrived(j)
+}
+
+// tell runs at the agent. The event reaches the client after all that the agent has sent before.
+func (j *job) tell(e ipc.Event) {
 	h, w := j.host, j.host.world
+	w.judge.told(j, &e)
 	delay := w.localDelay()
 	if w.net.spikes > 0 && !w.net.spared[h.index] && w.oneIn(20) {
 		delay = w.upTo(w.net.spikes)
 	}
 	h.toClients = max(h.toClients, w.now+delay)
-	w.after(h.toClients-w.now, do)
-}
-
-// tell runs at the agent.
-func (j *job) tell(e core.Event) {
-	h := j.host
-	h.world.judge.told(j, e)
-	switch e.Kind {
-	case ipc.Granted:
-		var lease ipc.Lease
-		if j.claim.State == core.Held {
-			lease = h.site.Lease(j.sent, h.clock())
-		}
-		j.reply(func() { j.renewed(lease) })
-	case ipc.Lost:
-		j.reply(func() { j.lose(e.Why) })
-	default:
-		j.reply(func() { j.refusal, j.done = e.Kind, true })
-	}
-}
-
-func (j *job) renewed(lease ipc.Lease) {
-	h, w := j.host, j.host.world
-	if j.checkLease(); j.done || j.lost {
-		return
-	}
-	j.lease = ipc.Lease{Renew: lease.Renew, Stop: max(j.lease.Stop, lease.Stop), Gone: max(j.lease.Gone, lease.Gone)}
-	if !j.entered && h.clock() < min(lease.Renew, j.lease.Stop) {
-		j.entered = true
-		w.judge.enter(j)
-		w.after(j.work, func() { j.finish(ipc.Done) })
-		j.watch()
-	}
-	w.after(h.when(lease.Renew)-w.now, func() {
-		if sent := h.clock(); !j.done && !j.lost {
-			j.send(func(s *core.Site, now core.Now) {
-				lease := s.Lease(sent, now.Lease)
-				j.reply(func() { j.renewed(lease) })
-			})
-		}
+	w.after(h.toClients-w.now, func() {
+		j.client.Handle(&e, h.clock())
+		j.follow()
 	})
 }
 
-// watch notices the end of the lease.
-func (j *job) watch() {
-	if j.checkLease(); !j.done && !j.lost {
-		w := j.host.world
-		w.after(j.host.when(j.lease.Stop)-w.now, j.watch)
+// follow carries out what the client's last event asked for.
+func (j *job) follow() {
+	h, w := j.host, j.host.world
+	for _, m := range j.client.TakeCommands(nil) {
+		j.send(func(s *core.Site, now core.Now) { j.command(s, &m, now) })
+	}
+	if len(j.client.TakeSettled()) > 0 && !j.done {
+		j.settled()
+	}
+	if wake := j.client.Wake(); wake != clock.Never {
+		if at := h.when(wake); j.tickAt == 0 || at < j.tickAt {
+			j.tickAt = at
+			w.after(at-w.now, j.tick)
+		}
 	}
 }
 
-func (j *job) checkLease() {
-	if j.entered && j.host.clock() >= j.lease.Stop {
-		j.lose("its lease ran out")
+func (j *job) tick() {
+	if j.tickAt <= j.host.world.now { // or a later one has taken its place
+		j.tickAt = 0
+		j.client.Tick(j.host.clock())
+		j.follow()
 	}
 }
 
-func (j *job) lose(why string) {
-	if j.lost || j.done {
-		return
+func (j *job) settled() {
+	h, w := j.host, j.host.world
+	switch {
+	case j.claim.State == lease.Held:
+		j.entered = true
+		w.judge.enter(j)
+		w.after(j.work, func() { j.finish(ipc.Done) })
+	case j.claim.End == ipc.Lost:
+		j.lost = true
+		w.judge.lost(j, j.claim.Why)
+		w.after(h.when(j.client.Deadline(&j.claim))-w.now, func() { j.finish(ipc.Failed) })
+	default:
+		j.refusal, j.done = j.claim.End, true
 	}
-	w := j.host.world
-	j.lost = true
-	w.judge.lost(j, why)
-	w.after(j.host.when(j.lease.Gone)-w.now, func() { j.finish(ipc.Failed) })
+}
+
+// expire ends the job's patience.
+func (j *job) expire() {
+	j.client.Expire(&j.claim)
+	j.follow()
 }
 
 // finish ends the work, or the wait.
 func (j *job) finish(outcome ipc.Outcome) {
+	if j.stop() {
+		j.client.Release(&j.claim, outcome, j.host.clock())
+		j.follow()
+	}
+}
+
+// kill ends the client's process, and with it the work.
+func (j *job) kill() {
+	if j.stop() {
+		j.client.Disconnected("killed", j.host.clock())
+		j.send(func(s *core.Site, now core.Now) { s.Close(j.session, true, now) })
+	}
+}
+
+// cutTunnel ends the connection at the agent's side only. The client is not told, and works on.
+func (j *job) cutTunnel() {
+	j.broken = true
+	j.send(func(s *core.Site, now core.Now) { s.Close(j.session, false, now) })
+}
+
+// stop reports whether the job was still working or waiting.
+func (j *job) stop() bool {
 	if j.done {
-		return
+		return false
 	}
 	j.done = true
 	if j.entered {
 		j.host.world.judge.exit(j)
-	} else {
-		outcome = ipc.Unused
 	}
-	j.send(func(s *core.Site, now core.Now) { s.Release(&j.claim, outcome, now) })
+	return true
+}
+
+// breakLock is an operator's break.
+func (j *job) breakLock() {
+	j.broken = true
+	j.host.do(func(s *core.Site, now core.Now) {
+		if c := j.atAgent(); c.Holds() && j.process == j.host.process {
+			s.Break(c, now)
+		}
+	})
 }

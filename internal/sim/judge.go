@@ -17,8 +17,8 @@ type judge struct {
 	views   map[uint64]*membership.View
 	newest  *membership.View
 	seen    [maxHosts]*membership.View
-	leases  [maxHosts]lease
-	orphans []lease // of agents that crashed
+	leases  [maxHosts]nodeLease
+	orphans []nodeLease // of agents that crashed
 	tokens  map[string]uint64
 	working []*job
 	open    []*job // claims that some agent has
@@ -27,8 +27,8 @@ type judge struct {
 	grants, losses int
 }
 
-// lease is a run's right to have holders, until a true time.
-type lease struct {
+// nodeLease is an incarnation's right to have holders, until a true time.
+type nodeLease struct {
 	id  membership.ID
 	run membership.Incarnation
 	end time.Duration
@@ -36,6 +36,7 @@ type lease struct {
 
 // record is what the judge notes of a job.
 type record struct {
+	names     []string
 	arrivedAt int // a step
 	reached   [maxHosts]reach
 	contested bool // a conflicting claim has existed beside it
@@ -49,7 +50,11 @@ type reach struct {
 
 func conflict(a, b *job) bool {
 	x, y := &a.claim.Request, &b.claim.Request
-	return a != b && x.Name == y.Name && (!x.Shared && x.Limit == 0 || !y.Shared && y.Limit == 0)
+	return a != b && shareAName(a, b) && (!x.Shared && x.Limit == 0 || !y.Shared && y.Limit == 0)
+}
+
+func shareAName(a, b *job) bool {
+	return slices.ContainsFunc(a.names, func(name string) bool { return slices.Contains(b.names, name) })
 }
 
 // stepped checks agreement on views, and that no run with a lease is taken down.
@@ -59,7 +64,7 @@ func (j *judge) stepped(h *host) {
 	if err := m.Err(); err != nil {
 		w.failf("%v stopped: %v", h, err)
 	}
-	mine := lease{id: m.ID(), run: m.Incarnation()}
+	mine := nodeLease{id: m.ID(), run: m.Incarnation()}
 	if end := m.LeaseEnd(); end != 0 {
 		mine.end = h.when(end)
 	}
@@ -98,7 +103,7 @@ func (j *judge) installed(h *host, v *membership.View) {
 	}
 }
 
-func (j *judge) checkLease(l lease) {
+func (j *judge) checkLease(l nodeLease) {
 	v := j.newest
 	if l.end <= j.world.now || v.Recovered {
 		return
@@ -109,18 +114,18 @@ func (j *judge) checkLease(l lease) {
 }
 
 func (j *judge) agentGone(h *host) {
-	j.orphans, j.leases[h.index] = append(j.orphans, j.leases[h.index]), lease{}
+	j.orphans, j.leases[h.index] = append(j.orphans, j.leases[h.index]), nodeLease{}
 	j.open = slices.DeleteFunc(j.open, func(other *job) bool { return other.host == h })
 }
 
 func (j *judge) arrived(new *job) {
-	j.open = slices.DeleteFunc(j.open, func(other *job) bool { return other.claim.State == core.Ended })
+	j.open = slices.DeleteFunc(j.open, func(other *job) bool { return other == new || other.atAgent().State == core.Ended })
 	for _, other := range j.open {
 		if conflict(new, other) || new.claim.Request.Limit > 0 && other.claim.Request.Limit > 0 {
 			new.contested, other.contested = true, true
 		}
 	}
-	j.open, new.arrivedAt = append(j.open, new), j.step
+	j.open, new.arrivedAt, new.reached = append(j.open, new), j.step, [maxHosts]reach{}
 }
 
 func (j *judge) delivered(from, to *host, m *core.Message) {
@@ -128,29 +133,25 @@ func (j *judge) delivered(from, to *host, m *core.Message) {
 		return
 	}
 	for _, waiter := range j.open {
-		if c := &waiter.claim; waiter.host == from && c.Request.Name == m.Name && c.Seq() == m.Seq && waiter.reached[to.index].epoch != m.Epoch {
+		if waiter.host == from && waiter.names[0] == m.Name && waiter.atAgent().Seq(m.Name) == m.Seq && waiter.reached[to.index].epoch != m.Epoch {
 			waiter.reached[to.index] = reach{j.step, m.Epoch}
 		}
 	}
 }
 
 // told checks an agent's decision.
-func (j *judge) told(subject *job, e core.Event) {
-	w, c, view := j.world, &subject.claim, subject.host.site.Members.View()
+func (j *judge) told(subject *job, e *ipc.Event) {
+	w, r, view := j.world, &subject.claim.Request, subject.host.site.Members.View()
 	switch e.Kind {
 	case ipc.Granted:
 		j.grants++
-		if !c.Request.Shared && c.Request.Limit == 0 {
-			if last := j.tokens[c.Request.Name]; c.Token <= last {
-				w.failf("%v got token %d after %d", subject, c.Token, last)
-			} else if uint32(c.Token&lock.MaxCounter) > w.config.MaxCounter {
-				w.failf("%v got a counter past its end", subject)
-			}
-			j.tokens[c.Request.Name] = c.Token
+		if !r.Shared && r.Limit == 0 {
+			j.checkToken(subject, e.Token)
 		}
 		for _, waiter := range j.open {
-			r, reached := waiter.claim.Request, waiter.reached[subject.host.index]
-			if waiter.claim.State == core.Waiting && !r.Try && r.Limit == 0 && conflict(subject, waiter) &&
+			// A set of names takes its turn in the line of each, one after another.
+			c, reached := waiter.atAgent(), waiter.reached[subject.host.index]
+			if c.State == core.Waiting && !c.Request.Try && c.Request.Limit == 0 && len(waiter.names) == 1 && conflict(subject, waiter) &&
 				reached.epoch == view.Epoch && reached.step < subject.arrivedAt && waiter.host.site.Members.View().Epoch == view.Epoch {
 				w.failf("%v overtook %v", subject, waiter)
 			}
@@ -160,6 +161,18 @@ func (j *judge) told(subject *job, e core.Event) {
 		if !subject.contested && w.neverCentral() && len(j.orphans) == 0 {
 			w.failf("%v was busy, though nobody else held or wanted it", subject)
 		}
+	}
+}
+
+func (j *judge) checkToken(subject *job, token uint64) {
+	if uint32(token&lock.MaxCounter) > j.world.config.MaxCounter {
+		j.world.failf("%v got a counter past its end", subject)
+	}
+	for _, name := range subject.names {
+		if last := j.tokens[name]; token <= last {
+			j.world.failf("%v got token %d after %d", subject, token, last)
+		}
+		j.tokens[name] = token
 	}
 }
 
@@ -181,9 +194,12 @@ func (j *judge) enter(entrant *job) {
 		}
 		if r := other.claim.Request; r.Name == entrant.claim.Request.Name && r.Limit > 0 {
 			limited, limit = limited+1, max(limit, r.Limit)
+			if other.claim.Slot == entrant.claim.Slot {
+				j.world.failf("%v and %v have the same slot", entrant, other)
+			}
 		}
 	}
-	if entrant.claim.Request.Limit > 0 && limited > limit {
+	if r := entrant.claim.Request; r.Limit > 0 && (limited > limit || entrant.claim.Slot >= r.Limit) {
 		j.world.failf("%v makes %d holders, over the limit of %d", entrant, limited, limit)
 	}
 	j.working = append(j.working, entrant)

@@ -9,7 +9,7 @@ import (
 )
 
 // network gives lock messages what a link does: they are lost only with their
-// connection, and keep their order within a class. Membership messages get
+// connection, and keep their order. Membership messages get
 // less than that: each may be lost, repeated or overtaken.
 type network struct {
 	latency time.Duration
@@ -33,7 +33,7 @@ type pipe struct {
 	told       int  // the one that the sender has repeated its requests on
 	flowing    bool // once a byte is lost, so is all after it
 	dialing    bool
-	last       [2]time.Duration // arrival of the latest message of each class
+	last       time.Duration // arrival of the latest lock message
 }
 
 func (w *World) delay(from, to *host) time.Duration {
@@ -66,12 +66,8 @@ func (w *World) sendLock(from *host, m *core.Message) {
 	if p == nil {
 		return
 	}
-	last := &p.last[0]
-	if m.Kind.IsAnswer() {
-		last = &p.last[1]
-	}
-	*last = max(*last, w.now+w.delay(from, to))
-	e := to.at(*last)
+	p.last = max(p.last, w.now+w.delay(from, to))
+	e := to.at(p.last)
 	e.from, e.connection, e.isLock, e.lock = from, p.connection, true, *m
 	e.repeated = p.told != p.connection
 	e.lock.Peer = from.disk.ID
@@ -166,7 +162,7 @@ func (w *World) redial(a, b *host) {
 			out.flowing = true
 			connection, adoptAt := out.connection, w.now+w.upTo(n.latency)
 			tellAt := adoptAt + w.localDelay()
-			in.last = [2]time.Duration{tellAt, tellAt}
+			in.last = tellAt
 			me.at(adoptAt).do = func() { out.adopted = max(out.adopted, connection) }
 			me.at(tellAt).do = func() {
 				out.told = connection

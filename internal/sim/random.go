@@ -123,24 +123,26 @@ func (t *trial) startJob(name string, work time.Duration) {
 	case 3, 4:
 		r.Limit = pick(t.World, 1, 2, 2, 3)
 	}
+	for r.Limit == 0 && t.oneIn(3) {
+		r.Also = append(r.Also, pick(t.World, "a", "b", "c", "long"))
+	}
 	if t.oneIn(15) {
 		r.HoldAtLeast, r.HoldOnFailure = t.upTo(20*t.net.latency), t.oneIn(2)
 	}
 	j := pick(t.World, t.hosts...).lock(r, work)
 	t.jobs = append(t.jobs, j)
-	switch patience := t.upTo(pick(t.World, 4*t.net.latency, 4*t.net.latency, t.config.Lease)); t.rand.IntN(12) {
+	switch patience := t.upTo(pick(t.World, 4*t.net.latency, 4*t.net.latency, t.config.Lease)); t.rand.IntN(14) {
 	case 0, 1:
 		t.after(patience, func() { j.finish(pick(t.World, ipc.Done, ipc.Failed)) })
 	case 2:
-		t.after(patience, func() { j.send(func(s *core.Site, now core.Now) { s.Expire(&j.claim, now) }) })
+		t.after(patience, j.expire)
 	case 3:
-		t.during(patience, func() { t.breakJob(j) })
+		t.during(patience, j.breakLock)
+	case 4:
+		t.after(patience, j.kill)
+	case 5:
+		t.during(patience, j.cutTunnel)
 	}
-}
-
-func (t *trial) breakJob(j *job) {
-	j.broken = true
-	j.send(func(s *core.Site, now core.Now) { s.Break(&j.claim, now) })
 }
 
 // heal ends all faults, and all work that would keep waiters waiting.
@@ -219,12 +221,12 @@ func (t *trial) demandProgress() {
 	for _, h := range t.running() {
 		probes = append(probes, h.lock(ipc.Request{Name: "probe"}, 0))
 	}
-	// A parked job is not owed a grant: it is a try, which ends by its deadline,
-	// or its agent began to stop.
+	// A job is owed nothing by an agent that has begun to stop, or has lost touch with it.
 	served := func(jobs []*job) func() bool {
 		return func() bool {
 			return !slices.ContainsFunc(jobs, func(j *job) bool {
-				return !j.done && j.host.site != nil && j.process == j.host.process && j.claim.State != core.Parked
+				return !j.done && j.host.site != nil && j.process == j.host.process && !j.session.Closed() &&
+					!(j.atAgent().State == core.Parked && j.host.site.Wish() != membership.Serve)
 			})
 		}
 	}
@@ -237,11 +239,12 @@ func (t *trial) demandProgress() {
 	}
 	if !t.runUntil(4*t.longest, func() bool {
 		for _, j := range t.jobs {
-			if j.work = 0; j.entered {
+			j.work = 0
+			if j.entered {
 				j.finish(ipc.Done)
 			}
-			if j.claim.State == core.Kept {
-				t.breakJob(j)
+			if j.atAgent().State == core.Kept {
+				j.breakLock()
 			}
 		}
 		return served(t.jobs)()
@@ -273,7 +276,7 @@ func (t *trial) stalled(what string, jobs []*job) {
 	}
 	for _, j := range jobs {
 		if !j.done {
-			t.tracef("%v is in state %d", j, j.claim.State)
+			t.tracef("%v is in state %d", j, j.atAgent().State)
 		}
 	}
 	t.failf("%s", what)

@@ -449,7 +449,7 @@ func TestABrokenLockIsFreedOnceItsHolderMustHaveStopped(t *testing.T) {
 	play(t, 3, func(s scene) {
 		holder, next := s.hold(A), s.ask(B)
 		s.hosts[A].toClients = s.now + 2*testLease // the client hears nothing
-		s.hosts[A].do(func(site *core.Site, now core.Now) { site.Break(&holder.claim, now) })
+		holder.breakLock()
 		s.hosts[A].toAgent = s.now + 2*testLease
 		s.enters(next, failover)
 	})
@@ -460,8 +460,9 @@ func TestABrokenProgramKeepsItsLockUntilItIsGoneOrItsAgentIs(t *testing.T) {
 		holder := s.hosts[A].lock(ipc.Request{Name: "name", Program: "job"}, forever)
 		s.enters(holder, moment)
 		next := s.ask(B)
+		holder.breakLock()
+		s.runFor(time.Millisecond)
 		holder.process = -1 // its release never comes
-		s.hosts[A].do(func(site *core.Site, now core.Now) { site.Break(&holder.claim, now) })
 		s.runFor(3 * testLease)
 		s.must(holder.lost && !next.entered, "the holder is told, and the next waits")
 		s.isolate(A)

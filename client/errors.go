@@ -1,0 +1,54 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/lease"
+)
+
+// The ways that locking fails. Test for them with [errors.Is].
+var (
+	// ErrBusy means that another holder has the lock.
+	ErrBusy = errors.New("lock is busy")
+	// ErrUnavailable means that nobody could say whether the lock is free:
+	// there is no agent, no majority, or a member is silent.
+	ErrUnavailable = errors.New("unavailable")
+	// ErrLost means that a held lock was lost, and its work must stop.
+	ErrLost = errors.New("lock was lost")
+	// ErrClosed means that the client was closed.
+	ErrClosed = errors.New("client is closed")
+	// ErrReleased ends the context of a lock that was unlocked, and is the
+	// result of unlocking it again.
+	ErrReleased = errors.New("lock was released")
+	// ErrDenied means that the call is for administrators, and this user is none.
+	ErrDenied = errors.New("permission denied")
+	// ErrOldAgent means that the agent is from a release that lacks what was asked for.
+	ErrOldAgent = errors.New("the agent is too old for this; upgrade it and restart it")
+)
+
+var errSilent = fmt.Errorf("%w: the agent is not answering", ErrUnavailable)
+
+// failure returns the error for an event that ends a lock or a call.
+func failure(kind ipc.EventKind, why string) error {
+	switch kind {
+	case ipc.Busy:
+		return fmt.Errorf("%w: %s", ErrBusy, why)
+	case ipc.Unavailable:
+		return fmt.Errorf("%w: %s", ErrUnavailable, why)
+	case ipc.Lost:
+		return fmt.Errorf("%w: %s", ErrLost, why)
+	case ipc.Denied:
+		return fmt.Errorf("%w: %s", ErrDenied, why)
+	case lease.TooNew:
+		return ErrOldAgent
+	}
+	return errors.New(why)
+}
+
+// withContext adds to err that ctx ended.
+func withContext(ctx context.Context, err error) error {
+	return fmt.Errorf("%w (%w)", err, ctx.Err())
+}

@@ -1,0 +1,150 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ralock/ralock/internal/central"
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/lock"
+	"github.com/ralock/ralock/membership"
+	"github.com/ralock/ralock/ra"
+)
+
+// DefaultAlgorithm is the algorithm of a new cluster.
+const DefaultAlgorithm = "ra"
+
+var algorithms = map[string]lock.New{DefaultAlgorithm: ra.New, "central": central.New}
+
+// CheckAlgorithm returns an error for an algorithm that this build lacks.
+func CheckAlgorithm(name string) error {
+	if algorithms[name] == nil {
+		return fmt.Errorf("there is no algorithm %q; choose from %q", name, slices.Sorted(maps.Keys(algorithms)))
+	}
+	return nil
+}
+
+// Connected says that the link to a node was made, or made again.
+func (s *Site) Connected(id membership.ID, now Now) {
+	s.Update(now, func(m *membership.Machine, t clock.Time) { m.Connected(id, t) })
+	if p, ok := s.peer(id); ok {
+		s.algorithm.Reconnected(p)
+		s.collect()
+		s.repeatSlotQueries()
+		s.finish()
+	}
+}
+
+// ReceiveMember handles a message about views or leases.
+func (s *Site) ReceiveMember(from membership.ID, m *membership.Message, now Now) {
+	s.Update(now, func(machine *membership.Machine, t clock.Time) { machine.Receive(from, m, t) })
+}
+
+// Receive handles a lock message.
+func (s *Site) Receive(m *Message, now Now) {
+	s.begin(now)
+	s.receive(m)
+	s.finish()
+}
+
+func (s *Site) receive(m *Message) {
+	switch {
+	case s.view == nil || m.Epoch > s.view.Epoch:
+		if len(s.early) > 0 && s.early[0].Epoch < m.Epoch {
+			s.early = nil // that view is over already
+		}
+		s.early = append(s.early, *m)
+	case m.Epoch == s.view.Epoch:
+		if p, ok := s.peer(m.Peer); ok {
+			s.dispatch(p, &m.Message)
+		}
+	}
+}
+
+func (s *Site) dispatch(from lock.Peer, m *lock.Message) {
+	switch m.Kind {
+	case lock.SlotQuery:
+		s.onSlotQuery(from, m)
+	case lock.SlotsTaken, lock.SlotFreed:
+		s.onSlotNews(from, m)
+	default:
+		s.algorithm.Receive(from, *m)
+	}
+}
+
+// send passes one of the site's own messages to a node, which may be this one.
+func (s *Site) send(to lock.Peer, m lock.Message) {
+	if to == s.group.Self {
+		s.dispatch(to, &m)
+	} else {
+		s.decided.Send(to, m)
+	}
+}
+
+// peer returns the position of a node that this one runs the algorithm with.
+func (s *Site) peer(id membership.ID) (lock.Peer, bool) {
+	if !s.Members.Participates() {
+		return 0, false
+	}
+	p, ok := s.view.Find(id)
+	return p, ok && s.group.Peers.Has(p) && p != s.group.Self
+}
+
+// restartAlgorithm starts over in the current view. Holders keep holding, and
+// waiters keep their numbers.
+func (s *Site) restartAlgorithm() {
+	s.view, s.open = s.Members.View(), false
+	// Outside the view, the node keeps its waiters in line and lets none enter.
+	s.group = lock.Group{Peers: lock.FirstPeers(1), MaxCounter: s.maxCounter}
+	start := algorithms[DefaultAlgorithm]
+	if s.Members.Participates() {
+		s.group.Self, _ = s.Members.Self()
+		s.group.Peers, start = s.view.Active(), algorithms[s.view.Algorithm]
+	}
+	s.algorithm = start(s.group, s.carried(), &s.decided)
+	s.slots.forgetListeners()
+	s.collect()
+	s.repeatSlotQueries()
+
+	early := s.early
+	s.early = nil
+	for i := range early {
+		s.receive(&early[i])
+		s.collect()
+	}
+}
+
+// carried returns all that the claims have in the algorithm, in order of Seq.
+func (s *Site) carried() []*lock.Waiter {
+	waiters := make([]*lock.Waiter, 0, s.load.locks)
+	for c := range s.claims.All() {
+		for i := range c.steps {
+			if c.steps[i].asked {
+				waiters = append(waiters, &c.steps[i].Waiter)
+			}
+		}
+	}
+	slices.SortFunc(waiters, func(a, b *lock.Waiter) int { return cmp.Compare(a.Seq, b.Seq) })
+	return waiters
+}
+
+// collect acts on the algorithm's decisions, which may cause more of them. It must
+// follow each change to one claim, before another claim is changed.
+func (s *Site) collect() {
+	d := &s.decided
+	for granted, denied := 0, 0; granted < len(d.Granted) || denied < len(d.Denied); {
+		if granted < len(d.Granted) {
+			s.onGranted(d.Granted[granted])
+			granted++
+		} else {
+			s.onDenied(d.Denied[denied])
+			denied++
+		}
+	}
+	for _, e := range d.Sends {
+		s.out.LockMessages = append(s.out.LockMessages, Message{Peer: s.view.Members[e.To].ID, Epoch: s.view.Epoch, Message: e.Message})
+	}
+	d.Sends, d.Granted, d.Denied = reuse(d.Sends), reuse(d.Granted), reuse(d.Denied)
+}

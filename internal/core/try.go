@@ -1,0 +1,68 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ralock/ralock/internal/ipc"
+)
+
+// deny fails a try as busy, unless what stood in its way may only be stuck
+// behind a fault. Then the try waits for the cluster to mend.
+func (s *Site) deny(c *Claim, held bool) {
+	// A coordinator speaks of holders that may have died. A peer speaks of its own.
+	switch troubled := s.troubled(); {
+	case held && (!troubled || s.open && s.Coordinator() == ""):
+		s.refuse(c, ipc.Busy, "another holder has it")
+	case !troubled:
+		s.refuse(c, ipc.Busy, "others are ahead in line")
+	default:
+		s.park(c)
+	}
+}
+
+// expire settles a wait that has run out. Only a try can tell a lock that is
+// busy from one whose answers are on their way, so the claim becomes one.
+func (s *Site) expire(c *Claim) {
+	if !c.waits() {
+		return
+	}
+	c.lastLook = true
+	s.setDeadline(c, s.now.Lease.Add(2*s.timing().Silence()))
+	inLine := c.State == Waiting && !c.Request.Try
+	c.Request.Try = true
+	if inLine {
+		s.park(c)
+		s.collect()
+		s.enqueue(c)
+		s.collect()
+	}
+	s.reviewTry(c, s.troubled())
+}
+
+// reviewTries has the tries follow the node's health.
+func (s *Site) reviewTries() {
+	if s.tries.Front() == nil {
+		return
+	}
+	troubled := s.troubled()
+	for _, c := range slices.Collect(s.tries.All()) {
+		s.reviewTry(c, troubled)
+	}
+}
+
+func (s *Site) reviewTry(c *Claim, troubled bool) {
+	switch {
+	case !c.waits(): // decided since
+	case c.lastLook && troubled:
+		s.giveUp(c)
+	case c.State == Parked && !troubled:
+		s.enqueue(c)
+	}
+	s.collect()
+}
+
+func (s *Site) giveUp(c *Claim) {
+	problem, _ := s.Problem(s.now.Lease)
+	s.refuse(c, ipc.Unavailable, cmp.Or(problem, "the other members did not answer in time"))
+}

@@ -1,0 +1,96 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"iter"
+
+	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/wire"
+)
+
+// requestHandler takes what peers ask of this node: a REQUEST for a lock, a lease,
+// a vote, or that it install a view. The state machine answers, or defers.
+func (n *Node) requestHandler() {
+	for from, frames := range n.requests.all(n.ctx) {
+		n.stepFor(from, func(now core.Now) {
+			for i := range frames {
+				if f := &frames[i]; f.Class == wire.LockFrame {
+					n.site.Receive(lockMessage(from, f), now)
+				} else if view := f.Member.View; view != nil && core.CheckAlgorithm(view.Algorithm) != nil {
+					n.failLocked(fmt.Errorf("the cluster uses the algorithm %q; upgrade this agent", view.Algorithm))
+				} else {
+					n.site.ReceiveMember(from.ID, f.Member, now)
+				}
+			}
+		})
+	}
+}
+
+// replyHandler takes the answers to what this node has asked. The last REPLY that a
+// waiter lacks lets it in, and a majority of acknowledgements extends the lease.
+func (n *Node) replyHandler() {
+	for from, frames := range n.replies.all(n.ctx) {
+		n.stepFor(from, func(now core.Now) {
+			for i := range frames {
+				if f := &frames[i]; f.Class == wire.LockFrame {
+					n.site.Receive(lockMessage(from, f), now)
+				} else {
+					n.site.ReceiveMember(from.ID, f.Member, now)
+				}
+			}
+		})
+	}
+}
+
+// stepFor is a step for a peer's frames. A joiner that was given sponsors from two
+// clusters stays with the one that answered first, and ignores the other.
+func (n *Node) stepFor(peer *wire.Identity, event func(core.Now)) {
+	n.step(func(now core.Now) {
+		if view := n.site.Members.View(); view == nil || peer.Cluster == 0 || peer.Cluster == view.Cluster {
+			event(now)
+		}
+	})
+}
+
+func lockMessage(from *wire.Identity, f *wire.Frame) *core.Message {
+	return &core.Message{Peer: from.ID, Epoch: f.Epoch, Message: f.Lock}
+}
+
+// inbox hands frames from the links' readers to a handler. A reader waits until its
+// frames are handled, so one peer's messages keep their order across both handlers.
+type inbox struct {
+	deliveries chan delivery
+	handled    chan struct{}
+}
+
+type delivery struct {
+	from   *wire.Identity
+	frames []wire.Frame
+}
+
+func newInbox() inbox { return inbox{make(chan delivery), make(chan struct{})} }
+
+// deliver returns once the frames have been handled, or ctx has ended.
+func (in inbox) deliver(ctx context.Context, from *wire.Identity, frames []wire.Frame) {
+	select {
+	case in.deliveries <- delivery{from, frames}:
+		<-in.handled
+	case <-ctx.Done():
+	}
+}
+
+// all yields each delivery, until ctx ends.
+func (in inbox) all(ctx context.Context) iter.Seq2[*wire.Identity, []wire.Frame] {
+	return func(yield func(*wire.Identity, []wire.Frame) bool) {
+		for more := true; more; {
+			select {
+			case d := <-in.deliveries:
+				more = yield(d.from, d.frames)
+				in.handled <- struct{}{}
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}
