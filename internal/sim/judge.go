@@ -46,6 +46,7 @@ type record struct {
 type reach struct {
 	step  int
 	epoch uint64
+	seq   uint64 // a waiter that was parked asks again under a new one
 }
 
 func conflict(a, b *job) bool {
@@ -125,7 +126,7 @@ func (j *judge) arrived(new *job) {
 			new.contested, other.contested = true, true
 		}
 	}
-	j.open, new.arrivedAt, new.reached = append(j.open, new), j.step, [maxHosts]reach{}
+	j.open, new.arrivedAt = append(j.open, new), j.step
 }
 
 func (j *judge) delivered(from, to *host, m *core.Message) {
@@ -133,8 +134,9 @@ func (j *judge) delivered(from, to *host, m *core.Message) {
 		return
 	}
 	for _, waiter := range j.open {
-		if waiter.host == from && waiter.names[0] == m.Name && waiter.atAgent().Seq(m.Name) == m.Seq && waiter.reached[to.index].epoch != m.Epoch {
-			waiter.reached[to.index] = reach{j.step, m.Epoch}
+		reached := &waiter.reached[to.index]
+		if waiter.host == from && waiter.names[0] == m.Name && waiter.atAgent().Seq(m.Name) == m.Seq && (reached.epoch != m.Epoch || reached.seq != m.Seq) {
+			*reached = reach{j.step, m.Epoch, m.Seq}
 		}
 	}
 }
@@ -152,7 +154,7 @@ func (j *judge) told(subject *job, e *ipc.Event) {
 			// A set of names takes its turn in the line of each, one after another.
 			c, reached := waiter.atAgent(), waiter.reached[subject.host.index]
 			if c.State == core.Waiting && !c.Request.Try && c.Request.Limit == 0 && len(waiter.names) == 1 && conflict(subject, waiter) &&
-				reached.epoch == view.Epoch && reached.step < subject.arrivedAt && waiter.host.site.Members.View().Epoch == view.Epoch {
+				reached.epoch == view.Epoch && reached.seq == c.Seq(waiter.names[0]) && reached.step < subject.arrivedAt && waiter.host.site.Members.View().Epoch == view.Epoch {
 				w.failf("%v overtook %v", subject, waiter)
 			}
 		}
@@ -194,7 +196,7 @@ func (j *judge) enter(entrant *job) {
 		}
 		if r := other.claim.Request; r.Name == entrant.claim.Request.Name && r.Limit > 0 {
 			limited, limit = limited+1, max(limit, r.Limit)
-			if other.claim.Slot == entrant.claim.Slot {
+			if entrant.claim.HasSlot && other.claim.Slot == entrant.claim.Slot {
 				j.world.failf("%v and %v have the same slot", entrant, other)
 			}
 		}
