@@ -75,7 +75,7 @@ func TestLateSponsorAndReadiness(t *testing.T) {
 	everyone := n1.address + "," + n2.address
 	n2.env = []string{"NOTIFY_SOCKET=" + c.path("notify"), "RALOCK_HTTP=" + pages}
 	n2.start("--join", everyone).logs("refused")
-	n2.logs("check --join")
+	n2.logs("cannot join through a sponsor")
 	n2.do("status").expect(t, 69, n1.address)
 	if code, page := get("http://" + pages + "/healthz"); code != http.StatusServiceUnavailable {
 		t.Errorf("/healthz before joining: %d %s", code, page)
