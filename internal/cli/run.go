@@ -16,7 +16,8 @@ func runCommand() *cli.Command {
 		Usage:     "Run a command under a lock",
 		UsageText: "ralock run [flags] NAME [--] COMMAND...\nralock run [flags] NAME -c STRING",
 		Description: `Like flock, but NAME holds across the cluster; a job for each host keeps flock.
-The command gets RALOCK_LOCK and, when exclusive, the fencing token RALOCK_TOKEN.
+The command gets RALOCK_LOCK; when exclusive, the fencing token RALOCK_TOKEN; and
+under --limit, its place as RALOCK_SLOT.
 If the lock is lost, the command and its descendants get SIGTERM, then SIGKILL.
 
 The exit status is the command's own, or: 1 busy, 64 bad usage, 69 unavailable,

@@ -7,11 +7,15 @@ import (
 
 func TestRunRefusesBadUsage(t *testing.T) {
 	for line, want := range map[string]string{
-		"":                          "a lock name",
-		"a":                         "needs a command",
-		"a --":                      "needs a command",
-		"-n a -w5":                  "needs a command",
-		"a -c echo hello":           "quotes",
+		"":                         "a lock name",
+		"a":                        "needs a command",
+		"a --":                     "needs a command",
+		"-n a -w5":                 "needs a command",
+		"a -c echo hello":          "quotes",
+		"--also b --limit 2 a cmd": "takes one name",
+		"--also= a cmd":            "name is empty",
+		"--label \x1b[2J a cmd":    "control character",
+		strings.Repeat("--also b ", 65) + "a cmd": "at most 64",
 		"-x 200":                    "ralock run NAME -c",
 		"-u 200":                    "ralock run NAME -c",
 		"--no a cmd":                "--nonblock or --no-fork",

@@ -11,6 +11,9 @@ import (
 	"github.com/ralock/ralock/internal/ipc"
 )
 
+// maxAlso leaves room in a request for the real path of each name.
+const maxAlso = 64
+
 // runFlag is a flag of run.
 type runFlag struct {
 	names []string // the main one first
@@ -75,6 +78,19 @@ func ownFlags() []runFlag {
 			func(l *runLine, v string) (err error) {
 				l.Lock.Limit, err = parseBetween(v, 1, ipc.MaxLimit)
 				return err
+			}},
+		{[]string{"also"}, "hold this `NAME` too, all or none; may be repeated",
+			func(l *runLine, v string) error {
+				l.Lock.Also = append(l.Lock.Also, v)
+				if len(l.Lock.Also) > maxAlso {
+					return fmt.Errorf("a run takes at most %d further names", maxAlso)
+				}
+				return nil
+			}},
+		{[]string{"label"}, "show this `TEXT` in 'ralock locks': a purpose, or an address",
+			func(l *runLine, v string) error {
+				l.Lock.Label = v
+				return nil
 			}},
 		{[]string{"hold-at-least"}, "keep the lock for this `TIME` from the grant, even if the command ends sooner",
 			func(l *runLine, v string) (err error) {

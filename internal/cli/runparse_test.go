@@ -30,6 +30,8 @@ func TestFlagsAreReadAsByFlock(t *testing.T) {
 		"-w 0 a --time 5 cmd":           func(j *guard.Job) { j.Wait = 5 * time.Second },
 		"--sh --co=3 --no-f a cmd":      func(j *guard.Job) { j.Lock.Shared, j.BusyStatus = true, 3 },
 		"--lim 2 --so s a cmd":          func(j *guard.Job) { j.Lock.Limit, j.Socket = 2, "s" },
+		"--also b,c a --also d cmd":     func(j *guard.Job) { j.Lock.Also = []string{"b,c", "d"} },
+		"--label db1:80 a cmd":          func(j *guard.Job) { j.Lock.Label = "db1:80" },
 		"200 cmd":                       func(j *guard.Job) { j.Lock.Name = "200" },
 		"-w5 a cmd":                     func(j *guard.Job) { j.Wait = 5 * time.Second },
 		"-sw .5 a cmd":                  func(j *guard.Job) { j.Lock.Shared, j.Wait = true, time.Second/2 },

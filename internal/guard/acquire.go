@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -18,8 +20,13 @@ type signalError syscall.Signal
 
 func (e signalError) Error() string { return syscall.Signal(e).String() }
 
-// acquire sets g.client and g.lock, unless run gets a signal or dies first.
-func (g *guardian) acquire() error {
+// acquire sets g.client and g.holding, unless run gets a signal or dies first.
+func (g *guardian) acquire() (err error) {
+	defer func() {
+		if err != nil && g.client != nil {
+			g.client.Close() // sends the withdrawals, lest the connection's end start a hold
+		}
+	}()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	done := make(chan error, 1)
@@ -31,8 +38,6 @@ func (g *guardian) acquire() error {
 		cancel()
 		if <-done == nil {
 			g.release(client.Unused)
-		} else if g.client != nil {
-			g.client.Close() // sends the withdrawal, lest a grant on its way start a hold
 		}
 		if !alive {
 			m.signal = syscall.SIGKILL
@@ -52,32 +57,46 @@ func (g *guardian) dialAndLock(ctx context.Context) (err error) {
 		return err
 	}
 
-	request := g.job.Lock
-	outer, nested := g.outerHold(ctx)
-	if nested && !outer.admits(g.hold()) {
+	g.names = namesOf(g.job.Lock)
+	outer := g.outerHolds(ctx)
+	if slices.ContainsFunc(outer, g.hold().excludes) {
 		return errNested
 	}
-	// Whoever is in line ahead of a nested run may be waiting for the outer one.
-	request.Try = request.Try || nested
+	nested := len(outer) > 0
 	if g.chatty {
 		defer time.AfterFunc(time.Second, func() { g.explainWait(ctx) }).Stop()
 	}
 
-	for {
-		g.lock, err = g.client.Acquire(wait, request)
+	take := func(request client.Request) (*client.Lock, error) {
+		// Whoever is in line ahead of a nested run may be waiting for the outer one.
+		request.Try = request.Try || nested
+		lock, err := g.client.Acquire(wait, request)
 		if err == context.DeadlineExceeded { // it ran out before the question was put
-			wait, request.Try = ctx, true
-			continue
+			request.Try = true
+			return g.client.Acquire(ctx, request)
 		}
-		if nested && errors.Is(err, client.ErrBusy) {
-			return errNested
-		}
-		if err != nil || !g.suspended() {
+		return lock, err
+	}
+	err = g.takeWhileAwake(ctx, take)
+	if nested && errors.Is(err, client.ErrBusy) {
+		return errNested
+	}
+	return err
+}
+
+// takeWhileAwake sets g.holding. A job that was suspended while it waited must
+// neither start nor keep others waiting, so it lines up again when it is continued.
+func (g *guardian) takeWhileAwake(ctx context.Context, take taker) (err error) {
+	for {
+		g.holding, err = takeAll(take, g.job.Lock, g.names)
+		if err != nil {
 			return err
 		}
-		// A job that was suspended while it waited must neither start nor keep
-		// others waiting. It lines up again when it is continued.
-		_ = g.lock.Finish(client.Unused)
+		// Of names that are taken in turn, one can be lost in the wait for the next.
+		if g.holding.loss() == nil && !g.suspended() {
+			return nil
+		}
+		_ = g.holding.finish(client.Unused)
 		for g.suspended() && ctx.Err() == nil {
 			time.Sleep(50 * time.Millisecond)
 		}
@@ -122,17 +141,34 @@ func withoutContext(err error) string {
 func (g *guardian) explainWait(waiting context.Context) {
 	ctx, cancel := context.WithTimeout(waiting, 3*time.Second)
 	defer cancel()
-	reason := ""
-	if survey, err := g.client.Locks(ctx, g.job.Lock.Name); err == nil && len(survey.Locks) > 0 && len(survey.Locks[0].Holders) > 0 {
-		reason = ", held by " + describeHolders(survey.Locks[0].Holders)
-	} else if status, err := g.client.Status(ctx); err != nil {
-		reason = ": the agent is not answering"
-	} else if status.Problem != "" {
-		reason = ": " + status.Problem
-	}
+	obstacle := g.obstacle(ctx)
 	if waiting.Err() == nil {
-		g.say("waiting for the lock %q%s", g.job.Lock.Name, reason)
+		g.say("waiting for the lock %s", obstacle)
 	}
+}
+
+// obstacle names a lock that the job waits for, and why if that can be found out.
+func (g *guardian) obstacle(ctx context.Context) string {
+	for _, name := range g.names {
+		survey, err := g.client.Locks(ctx, name)
+		if err != nil || len(survey.Locks) == 0 {
+			continue
+		}
+		lock := survey.Locks[0]
+		// The job already has, or could share, a name that nobody waits for.
+		if len(lock.Holders) > 0 && len(lock.Waiters) > 0 && lock.Holders[0].PID != g.job.Lock.PID {
+			return fmt.Sprintf("%q, held by %s", name, describeHolders(lock.Holders))
+		}
+	}
+	name := strconv.Quote(g.job.Lock.Name)
+	status, err := g.client.Status(ctx)
+	switch {
+	case err != nil:
+		return name + ": the agent is not answering"
+	case status.Problem != "":
+		return name + ": " + status.Problem
+	}
+	return name
 }
 
 func describeHolders(holders []client.Claim) string {

@@ -51,7 +51,8 @@ type guardian struct {
 	family  *family
 	socket  string
 	client  *client.Client
-	lock    *client.Lock
+	names   []string // all that the job takes
+	holding holding
 }
 
 func (g *guardian) tell(kind reportKind, number int) {
@@ -118,7 +119,7 @@ func (g *guardian) shareConnection() (fd int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return fd, errors.Join(g.link.send(&report{kind: granted}, fd), context.Cause(g.lock.Context()))
+	return fd, errors.Join(g.link.send(&report{kind: granted}, fd), g.holding.loss())
 }
 
 // detach puts the guardian beyond the signals that are meant for the job. It
@@ -160,7 +161,7 @@ func (g *guardian) conclude(status int) int {
 // lock free. It returns an error if the lock was lost first.
 func (g *guardian) release(outcome client.Outcome) error {
 	patience := 2 * time.Second
-	loss := g.lock.Finish(outcome)
+	loss := g.holding.finish(outcome)
 	if loss != nil {
 		patience = 250 * time.Millisecond // the agent may be frozen
 	}
@@ -173,10 +174,15 @@ func (g *guardian) release(outcome client.Outcome) error {
 // environment returns the command's environment.
 func (g *guardian) environment() []string {
 	_ = os.Setenv("RALOCK_LOCK", g.job.Lock.Name)
-	_ = os.Setenv(heldVariable, os.Getenv(heldVariable)+g.hold().String())
-	_ = os.Unsetenv("RALOCK_TOKEN") // an outer run's is for another lock
-	if token := g.lock.Token(); token != 0 {
+	_ = os.Setenv(heldVariable, os.Getenv(heldVariable)+g.heldLines())
+	// An outer run's are for another lock.
+	_ = os.Unsetenv("RALOCK_TOKEN")
+	_ = os.Unsetenv("RALOCK_SLOT")
+	if token := g.holding.main.Token(); token != 0 {
 		_ = os.Setenv("RALOCK_TOKEN", strconv.FormatUint(token, 10))
+	}
+	if slot, ok := g.holding.main.Slot(); ok {
+		_ = os.Setenv("RALOCK_SLOT", strconv.Itoa(slot))
 	}
 	return os.Environ()
 }

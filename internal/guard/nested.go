@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,9 +16,9 @@ import (
 // heldVariable tells a command of the runs around it, one [hold] a line.
 const heldVariable = "RALOCK_HELD"
 
-var errNested = errors.New("this command is nested in a `ralock run` that already holds it, so waiting would deadlock; drop the inner run, or use another name")
+var errNested = errors.New("this command is nested in a `ralock run` that already holds it or another of its names, so waiting would deadlock; drop the inner run, or use another name")
 
-// hold is a lock that a guardian holds.
+// hold is a name that a guardian holds.
 type hold struct {
 	guardian        int
 	shared, limited bool
@@ -36,27 +37,47 @@ func parseHold(line string) (h hold, err error) {
 	return h, err
 }
 
-// admits reports whether the two can be held at once.
-func (h hold) admits(inner hold) bool {
-	return h.shared && inner.shared || h.limited && inner.limited
+// excludes reports whether the two, if on one name, cannot be held at once.
+func (h hold) excludes(other hold) bool {
+	return !(h.shared && other.shared || h.limited && other.limited)
 }
 
+// hold returns what the guardian's holds have in common, which is all but the name.
 func (g *guardian) hold() hold {
 	socket, _ := filepath.Abs(g.socket) // the command may change directory
 	lock := g.job.Lock
-	return hold{g.family.table.self, lock.Shared, lock.Limit > 0, g.job.Close, socket, lock.Name}
+	return hold{g.family.table.self, lock.Shared, lock.Limit > 0, g.job.Close, socket, ""}
 }
 
-// outerHold finds a run around this one that holds the same lock. The
+// heldLines returns the job's addition to [heldVariable].
+func (g *guardian) heldLines() (lines string) {
+	h := g.hold()
+	for _, name := range g.names {
+		h.name = shortName(name)
+		lines += h.String()
+	}
+	return lines
+}
+
+// shortName keeps the holds of many long names within the size of a variable.
+func shortName(name string) string {
+	if len(name) > 128 {
+		return digest(name)
+	}
+	return name
+}
+
+// outerHolds finds the holds on the job's names by runs around this one. The
 // environment alone proves nothing: a daemon keeps it after the run has ended.
-func (g *guardian) outerHold(ctx context.Context) (hold, bool) {
+func (g *guardian) outerHolds(ctx context.Context) (outer []hold) {
 	for line := range strings.Lines(os.Getenv(heldVariable)) {
 		h, err := parseHold(line)
-		if err == nil && h.name == g.job.Lock.Name && h.surrounds(g.family.table.self) && g.sameCluster(ctx, h.socket) {
-			return h, true
+		wanted := slices.ContainsFunc(g.names, func(name string) bool { return shortName(name) == shortName(h.name) })
+		if err == nil && wanted && h.surrounds(g.family.table.self) && g.sameCluster(ctx, h.socket) {
+			outer = append(outer, h)
 		}
 	}
-	return hold{}, false
+	return outer
 }
 
 // surrounds reports whether the hold's guardian is waiting for this process.

@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -166,4 +167,53 @@ func TestBoundedWaitCoversTheAgentsStart(t *testing.T) {
 	early.await("waiting for the agent")
 	s.found("late")
 	early.expect(0, "ran")
+}
+
+func TestSeveralNames(t *testing.T) {
+	s := newSite(t, 2)
+	s.expect(0, "", `before=$(ralock run y printenv RALOCK_TOKEN); both=$(ralock run --also y x printenv RALOCK_TOKEN)
+		test $before -lt $both && test $both -lt "$(ralock run y printenv RALOCK_TOKEN)"`)
+	s.expect(0, "", `loop() { for i in $(seq 20); do ralock run "$@" -c 'mkdir inside && rmdir inside' || exit; done; }
+		loop x --also y & loop y --also x --socket a2.sock; wait $!`)
+	s.expect(0, "", `long=$(printf '%01000d' 0); ralock run $(seq -f "--also ./$long%g" 64) ./$long true`)
+
+	holder := s.hold("y --also z")
+	s.expect(1, "", `ralock run -n --also z x true`)
+	s.expect(0, "", `ralock run -n x true`)
+	waiter := s.start(`ralock run --verbose --also z x echo ran`)
+	waiter.await(`"z", held by sh`)
+	s.expect(0, "", `ralock break z`)
+	holder.expect(75, "lost")
+	waiter.expect(0, "ran")
+
+	s.expect(64, "nested", `ralock run --also y x ralock run y true`)
+	s.expect(64, "nested", `ralock run y ralock run --also y x true`)
+	s.expect(64, "nested", `long=$(printf '%01000d' 0); ralock run $long ralock run $long true`)
+}
+
+func TestSpellingsOfAPathExcludeEachOther(t *testing.T) {
+	s := newSite(t, 1)
+	s.expect(0, "./job", `ln -s . here; ralock run ./job printenv RALOCK_LOCK`)
+	s.expect(64, "nested", `ralock run ./job ralock run "$PWD/here/job" true`)
+	s.hold("-s ./job")
+	s.expect(1, "", `ralock run -n "$PWD/job" true`)
+	s.expect(1, "", `ralock run -n --also ./here/job x true`)
+	s.expect(1, "", `cd /; ralock run -n ./job true`)
+	s.expect(0, "", `ralock run -n -s ./here/job true && ralock run -n job true && test ! -e job`)
+}
+
+func TestSlots(t *testing.T) {
+	s := newSite(t, 1)
+	s.write("rig", `echo "slot $RALOCK_SLOT."; `+untilGo)
+	var outputs []string
+	for range 3 {
+		j := s.start(`ralock run --limit 3 x sh rig`)
+		j.await(".")
+		outputs = append(outputs, strings.TrimSpace(j.output()))
+	}
+	slices.Sort(outputs)
+	if want := []string{"slot 0.", "slot 1.", "slot 2."}; !slices.Equal(outputs, want) {
+		t.Errorf("got %q, want %q", outputs, want)
+	}
+	s.expect(1, "", `ralock run --limit 1 y ralock run z printenv RALOCK_SLOT`)
 }

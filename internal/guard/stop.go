@@ -14,14 +14,14 @@ func (g *guardian) stop(gone <-chan struct{}) {
 	began := time.Now()
 	g.family.signal(syscall.SIGTERM, syscall.SIGCONT)
 	// Killing takes a search like that one, and dying takes time too.
-	margin := 2*time.Since(began) + min(100*time.Millisecond, g.lock.Deadline().Sub(began)/4)
+	margin := 2*time.Since(began) + min(100*time.Millisecond, g.holding.deadline().Sub(began)/4)
 
 	var graceOver <-chan time.Time
-	if g.lock.Context().Err() == nil {
+	if g.holding.loss() == nil {
 		graceOver = time.After(grace - time.Since(began))
 	}
 	for waiting := true; waiting; {
-		left := time.Until(g.lock.Deadline()) - margin // it moves on while the lock is held
+		left := time.Until(g.holding.deadline()) - margin // it moves on while the lock is held
 		select {
 		case <-gone:
 			return

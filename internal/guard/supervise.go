@@ -20,7 +20,7 @@ type command struct {
 func (g *guardian) supervise(pid int) int {
 	cmd := command{pid: pid}
 	exited, gone := g.family.watch(pid)
-	lost := g.lock.Context().Done()
+	lost := g.holding.lost()
 	var overdue, lingered <-chan time.Time
 	if g.job.HoldAtMost > 0 {
 		overdue = time.After(g.job.HoldAtMost)
