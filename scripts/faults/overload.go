@@ -32,7 +32,7 @@ func cappedAgents(c *cluster, h *host) time.Duration {
 		holder.entry()
 		stakes = append(stakes, stake{holder, living[i].take(goClient, r, 0), living[i].leaves})
 	}
-	defer c.countDials(living)()
+	defer c.boundDials(living, 3*len(living)*len(killed))()
 	for _, h := range killed {
 		h.signalAgent(syscall.SIGKILL)
 	}
@@ -44,7 +44,6 @@ func cappedAgents(c *cluster, h *host) time.Duration {
 // busyBlackout is a blackout while other work wants every core.
 func busyBlackout(c *cluster, h *host) time.Duration {
 	defer c.burnCores(8)()
-	defer c.countDials(c.hosts)()
 	return blackout(c, h)
 }
 
@@ -58,15 +57,9 @@ func noNewConnections(c *cluster, h *host) time.Duration {
 	restarted.signalAgent(syscall.SIGKILL)
 	restarted.boot()
 
-	before, length := c.dials(c.hosts), 3*c.lease
-	time.Sleep(length)
-	// Each of the two may try the other, and a relay, twice a second.
-	rate, most := float64(c.dials(c.hosts)-before)/length.Seconds(), 12.0
-	report := c.reportf
-	if rate > most {
-		report = c.missf
-	}
-	report("%.1f dials a second (bound %v)", rate, most)
+	judge := c.boundDials(c.hosts, 12) // each of the two tries the other, and a relay
+	time.Sleep(3 * c.lease)
+	judge()
 	c.uncut()
 	took := c.progress(c.hosts)
 	c.lift(stakes, nil)
@@ -89,11 +82,17 @@ func (c *cluster) burnCores(loops int) (stop func()) {
 	}
 }
 
-// countDials returns a function that reports how fast hosts have dialed since.
-func (c *cluster) countDials(hosts []*host) (report func()) {
+// boundDials returns a function that reports how many dials hosts have made each
+// second since, and holds that to a limit.
+func (c *cluster) boundDials(hosts []*host, limit int) (judge func()) {
 	before, began := c.dials(hosts), now()
 	return func() {
-		c.reportf("%.0f dials a second", float64(c.dials(hosts)-before)/(now()-began).Seconds())
+		rate := float64(c.dials(hosts)-before) / (now() - began).Seconds()
+		report := c.reportf
+		if rate > float64(limit) {
+			report = c.missf
+		}
+		report("%.0f dials a second (bound %d)", rate, limit)
 	}
 }
 
