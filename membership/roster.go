@@ -13,7 +13,7 @@ const keptMembers = 5
 
 // changeRoster adds or removes one member at most: only then does every
 // majority of a view overlap every majority of the next. So a newcomer takes the
-// place of a member that is down in two views, with a vacancy in between.
+// place of a member that is down in two views.
 func (m *Machine) changeRoster(next *View, now clock.Time) {
 	if p, ok := m.dismissed(next, now); ok {
 		next.remove(p)
@@ -63,8 +63,11 @@ func (m *Machine) surplus(next *View, now clock.Time) (lock.Peer, bool) {
 func (m *Machine) makePlace(next *View, newcomer *peer, now clock.Time) bool {
 	r := newcomer.report
 	namesake := next.Named(r.Name)
+	// From five members up, admission comes first and leaves a surplus, so that a
+	// newcomer that vanishes does not leave fewer than five.
+	displaces := namesake == nil && !next.Vacancy && len(next.Members) < keptMembers
 	for _, p := range m.expendable(next, now) {
-		if namesake == &next.Members[p] || namesake == nil && !next.Vacancy {
+		if displaces || namesake == &next.Members[p] {
 			next.remove(p)
 			next.Vacancy = true
 			return true

@@ -117,9 +117,10 @@ func TestEveryHostIsReplacedUnderANewName(t *testing.T) {
 					j := s.ask(size + old)
 					s.enters(j, failover+time.Second)
 					j.finish(ipc.Done)
-					s.runFor(moment)
-					s.must(!s.isMember(old) && len(s.judge.newest.Members) == size, "the newcomer has the old host's place")
+					s.runFor(s.upTo(pace))
 				}
+				s.runFor(testLease)
+				s.must(len(s.judge.newest.Members) == size && s.judge.newest.Active().Len() == size, "the newcomers have the old hosts' places")
 				s.changedOneAtATime()
 			})
 		}
@@ -135,6 +136,7 @@ func TestANewcomerRelievesAMemberThatStaysToVote(t *testing.T) {
 		s.runFor(testLease)
 		s.addHost().start()
 		s.must(s.runUntil(time.Second, s.isOff(B, C)), "both have stopped")
+		s.must(len(s.judge.newest.Members) == 3, "the newcomer takes only one place")
 		s.keeps(holder)
 	})
 }
@@ -147,6 +149,9 @@ func TestANewcomerTakesOnlyOnePlace(t *testing.T) {
 		s.addHost().start()
 		s.runFor(testLease)
 		s.must(s.isMember(F) && len(s.judge.newest.Members) == 5, "there are still five voters")
+		for _, view := range s.judge.views {
+			s.must(len(view.Members) >= 5, "there were never fewer")
+		}
 		s.hosts[D].start()
 		s.hosts[E].start()
 		s.runFor(testLease)
