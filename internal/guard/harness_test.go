@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 	os.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	os.Setenv("SHELL", "/bin/sh")
 	os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE"))
-	_ = flag.Set("test.parallel", "6") // the tests mostly wait
+	_ = flag.Set("test.parallel", "8") // the tests mostly wait
 	m.Run()
 }
 
@@ -53,17 +53,21 @@ func eventually(t *testing.T, what string, ok func() bool) {
 type site struct {
 	*testing.T
 	dir    string
+	lease  string
 	agents []*job
 }
 
-func newSite(t *testing.T, agents int) *site {
+// newSite has a lease that outlasts the pauses of a busy machine.
+func newSite(t *testing.T, agents int) *site { return newSiteWithLease(t, agents, "10s") }
+
+func newSiteWithLease(t *testing.T, agents int, lease string) *site {
 	t.Parallel()
 	dir, err := os.MkdirTemp("", "guard") // t.TempDir is too long for a socket
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	s := &site{T: t, dir: dir}
+	s := &site{T: t, dir: dir, lease: lease}
 	s.found("a1")
 	for i := 2; i <= agents; i++ {
 		s.agent(fmt.Sprint("a", i), `--key-file a1/cluster.key --join "$(ralock members --json | grep -o '127.0.0.1:[0-9]*' | head -1)"`)
@@ -72,7 +76,7 @@ func newSite(t *testing.T, agents int) *site {
 }
 
 func (s *site) found(name string) {
-	s.expect(0, "", fmt.Sprintf("ralock init --data-dir %[1]s --name %[1]s --lease 3s", name))
+	s.expect(0, "", fmt.Sprintf("ralock init --data-dir %[1]s --name %[1]s --lease %s", name, s.lease))
 	s.agent(name, "")
 }
 

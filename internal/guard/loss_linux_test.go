@@ -40,7 +40,7 @@ func TestWorkIsGoneBeforeTheNextHolder(t *testing.T) {
 		}, 75, "lost"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, 3)
+			s := newSiteWithLease(t, 3, "7s") // a fifth of it is the time for cleaning up
 			s.write("stubborn", stubborn)
 			run := s.start("exec ralock run --socket a3.sock x ./stubborn")
 			s.pid("guardian")
@@ -54,7 +54,7 @@ func TestWorkIsGoneBeforeTheNextHolder(t *testing.T) {
 }
 
 func TestLockOutlivesRunAndGuardian(t *testing.T) {
-	s := newSite(t, 1)
+	s := newSiteWithLease(t, 1, "5s")
 	run := s.start(`exec ralock run x -c 'setsid sh -c "echo $PPID >guardian; ` + untilGo + `; touch over" & wait'`)
 	guardian := s.pid("guardian")
 	run.signal(syscall.SIGSTOP) // so that neither can act on the other's death
@@ -63,16 +63,16 @@ func TestLockOutlivesRunAndGuardian(t *testing.T) {
 	run.signal(syscall.SIGKILL)
 
 	s.expect(0, "Took", "ralock break x")     // nobody is left to stop the work, so it frees nothing
-	s.expect(1, "", "ralock run -w 4 x true") // longer than the lease
+	s.expect(1, "", "ralock run -w 6 x true") // longer than the lease
 	s.write("go", "")
 	s.expect(0, "", "ralock run x test -e over")
 }
 
 func TestSuspendedJobKeepsItsLock(t *testing.T) {
-	s := newSite(t, 1)
+	s := newSiteWithLease(t, 1, "5s")
 	run := s.hold("x")
 	run.signalGroup(syscall.SIGSTOP)
-	s.expect(1, "", "ralock run -w 4 x true") // longer than the lease
+	s.expect(1, "", "ralock run -w 6 x true") // longer than the lease
 	s.write("go", "")
 	run.signalGroup(syscall.SIGCONT)
 	run.expect(0, "")
