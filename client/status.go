@@ -35,8 +35,14 @@ type Status struct {
 	CanStop bool `json:"can_stop"`
 
 	Members int `json:"members"`
-	// Active counts the members that are neither down nor silent.
+	// Active counts the members that are not down, suspended or silent.
 	Active int `json:"active"`
+	// Suspended names the members that take no part for now, or whose earlier
+	// process does not, but that may hold locks. Barred counts this node's requests
+	// that wait for them, and BarredNames has the first few of their names.
+	Suspended   []string `json:"suspended,omitempty"`
+	Barred      int      `json:"barred"`
+	BarredNames []string `json:"barred_names,omitempty"`
 
 	// EpochsLeft is how many more views the cluster can have. EpochWarning is set
 	// from when three quarters are used, and says what to do.
@@ -57,7 +63,7 @@ type Status struct {
 
 	// Sent counts lock messages by kind. Heartbeats and gossip are left out.
 	Sent map[string]uint64 `json:"sent"`
-	// Heartbeats counts the heartbeats and acknowledgements sent.
+	// Heartbeats counts the heartbeats, acknowledgements and accounts sent.
 	Heartbeats uint64 `json:"heartbeats_sent"`
 }
 
@@ -65,9 +71,11 @@ type Status struct {
 type Member struct {
 	Name    string `json:"name"`
 	Address string `json:"address"`
-	// State is "active", "down", or "silent" for one that does not answer and
-	// that no majority has taken down yet.
+	// State is "active", "suspended", "down", or "silent" for one that does not
+	// answer and that no majority has suspended yet.
 	State string `json:"state"`
+	// Predecessors counts its earlier processes whose leases may not have ended.
+	Predecessors int `json:"predecessors,omitempty"`
 	// Link is "self", "direct", "relayed" or "none".
 	Link string `json:"link"`
 	// DiskFailing says that the member cannot store its state, and so cannot vote.

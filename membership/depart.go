@@ -18,7 +18,7 @@ func (m *Machine) Wish() Wish { return m.wish }
 func (m *Machine) SetWish(wish Wish, now clock.Time) {
 	m.wish = wish
 	if wish != Serve {
-		if m.Participates() {
+		if m.Participates() || m.IsSuspended() {
 			m.state.Ended = m.member().Incarnation
 			m.changes++
 		}
@@ -39,7 +39,7 @@ func (m *Machine) isDispensable(now clock.Time) bool {
 		return false
 	case !m.isMember:
 		return true
-	case m.wish == Leave || m.Participates():
+	case m.wish == Leave || m.Participates() || m.IsSuspended():
 		return false
 	}
 	restIsNeverAMajority := len(m.peers) <= 2 && !m.state.View.Vacancy

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/lock"
 )
 
 // install moves to a view, if it is newer. The node acts on it before it is on
@@ -25,7 +26,7 @@ func (m *Machine) adopt(v *View, now clock.Time) {
 	// every lease's majority behaves as if it had just acknowledged everyone.
 	unsure := !m.isMember || v.Epoch != old.Epoch+1 || len(v.Members) < len(old.Members)
 
-	m.state.View, m.active = v, v.Active()
+	m.state.View, m.active, m.lessees = v, v.Active(), v.Lessees()
 	m.self, m.isMember = v.Find(m.state.ID)
 	m.peers, m.strangers = make([]peer, len(v.Members)), nil
 	for i, member := range v.Members {
@@ -39,11 +40,8 @@ func (m *Machine) adopt(v *View, now clock.Time) {
 			m.strangers = append(m.strangers, k)
 		}
 	}
-	for p := range m.active.All() {
-		if unsure || !old.hasActive(&v.Members[p]) {
-			m.peers[p].protected = max(m.peers[p].protected, now.Add(outlast(v.LongestLease())))
-		}
-	}
+	m.carryProtection(old, unsure, now)
+	m.carryContacts(old, now)
 
 	m.installedAt, m.settledAt, m.votedAt, m.nextBeat = now, 0, 0, now
 	m.needsView, m.unsent = false, nil
@@ -55,9 +53,36 @@ func (m *Machine) adopt(v *View, now clock.Time) {
 	m.followView(now)
 }
 
-func (v *View) hasActive(m *Member) bool {
-	p, ok := v.Find(m.ID)
-	return ok && v.Members[p].State == Active && v.Members[p].Incarnation == m.Incarnation
+func (m *Machine) carryProtection(old *View, unsure bool, now clock.Time) {
+	v, before := m.state.View, m.protected
+	m.protected = make([]clock.Time, len(v.Members)+len(v.Predecessors))
+	for p := range m.lessees.All() {
+		was, known := old.FindLessee(v.Lessee(p))
+		if known {
+			m.protected[p] = before[was]
+		}
+		if unsure || !known {
+			m.protected[p] = max(m.protected[p], now.Add(outlast(v.LongestLease())))
+		}
+	}
+}
+
+func (m *Machine) carryContacts(old *View, now clock.Time) {
+	m.accused = lock.Set{}
+	if old == nil {
+		return
+	}
+	v := m.state.View
+	for i, member := range v.Members {
+		at, known := old.Find(member.ID)
+		wasActive := known && old.Members[at].State == Active
+		switch p := &m.peers[i]; {
+		case wasActive && member.State == Suspended:
+			p.strike(now)
+		case member.State == Active && (!wasActive || old.Members[at].Incarnation != member.Incarnation):
+			p.unansweredSince, p.accusedAt, p.dead = 0, 0, false // its silence counts from here
+		}
+	}
 }
 
 // followView starts or ends the current incarnation as the view says.
@@ -67,7 +92,7 @@ func (m *Machine) followView(now clock.Time) {
 		mine = *m.member()
 	}
 	switch {
-	case mine.State == Active && mine.Incarnation == m.incarnation:
+	case mine.State != Down && mine.Incarnation == m.incarnation:
 		if m.incarnationEnd == 0 {
 			m.incarnationEnd = now.Add(m.state.View.Lease)
 		}

@@ -24,6 +24,11 @@ func (m *Machine) beat(now clock.Time) {
 		m.nextBeat = now.Add(hurry)
 	}
 	m.sendToOthers(m.heartbeat(report, now))
+	for i := range m.peers {
+		if p := &m.peers[i]; p.id != m.state.ID {
+			p.noteProbe(now)
+		}
+	}
 	m.strangers = slices.DeleteFunc(m.strangers, func(p peer) bool { return now.Sub(p.reportAt) > timing.Lease })
 	if m.isMember {
 		me := &m.peers[m.self]
@@ -47,12 +52,13 @@ func (m *Machine) report(now clock.Time) *Report {
 		r.ReachesAll = m.active.Minus(reached).Empty()
 	}
 	if m.isMember {
-		if mine := m.member(); mine.State == Active && m.hasEnded(mine.Incarnation) {
+		if mine := m.member(); mine.State != Down && m.hasEnded(mine.Incarnation) {
 			r.Ended = mine.Incarnation
 		}
 		// A vote that binds must end in a view, even if its proposer has died.
 		r.NeedsView = m.needsView || m.votedAt != 0 && now.Sub(m.votedAt) >= turnDelay
 		r.Expired = m.expired(now)
+		m.reportContacts(&r, now)
 	}
 	if m.said != nil && *m.said == r {
 		return m.said
@@ -97,27 +103,27 @@ func (m *Machine) Missing(now clock.Time) lock.Set {
 	return missing
 }
 
-// expired returns the active incarnations that hold no lease with this node's help.
+// expired returns the lessees that hold no lease with this node's help.
 func (m *Machine) expired(now clock.Time) (incarnations lock.Set) {
-	for p := range m.active.All() {
-		if now >= m.peers[p].protected {
+	for p := range m.lessees.All() {
+		if now >= m.protected[p] {
 			incarnations.Add(p)
 		}
 	}
 	return incarnations
 }
 
-// acknowledge promises to protect an incarnation, if it is active and not withdrawn from.
+// acknowledge promises to protect an incarnation, if it is a lessee and not withdrawn from.
 func (m *Machine) acknowledge(p lock.Peer, incarnation Incarnation, now clock.Time) bool {
 	v := m.state.View
-	if !m.isMember || v.Members[p].State != Active || v.Members[p].Incarnation != incarnation || m.state.Vote.Withdrawn.Has(p) {
+	if !m.isMember || v.Members[p].State == Down || v.Members[p].Incarnation != incarnation || m.state.Vote.Withdrawn.Has(p) {
 		return false
 	}
 	// After a crash, the promise is kept for as long as the stored view says.
 	if m.stored == nil || m.stored.LongestLease() < v.Lease {
 		return false
 	}
-	m.peers[p].protected = max(m.peers[p].protected, now.Add(outlast(v.Lease)))
+	m.protected[p] = max(m.protected[p], now.Add(outlast(v.Lease)))
 	return true
 }
 
@@ -163,6 +169,7 @@ func (m *Machine) onAck(from ID, msg *Message, now clock.Time) (news bool) {
 	}
 	p, theirs := &m.peers[at], &m.state.View.Members[at]
 	news = p.contact == 0 || now.Sub(p.contact) >= m.state.View.Timing().Silence() || p.stored != msg.Stored
+	news = m.noteAnswer(p, msg.Sent, now) || news
 	p.contact, p.stored = max(p.contact, msg.Sent), msg.Stored
 	if msg.Epoch != m.epoch() {
 		return news
@@ -180,7 +187,7 @@ func (m *Machine) onAck(from ID, msg *Message, now clock.Time) (news bool) {
 func (m *Machine) refusal(heard *Member) error {
 	v := m.state.View
 	switch {
-	case heard.State == Active && heard.Name == m.state.Name: // one that is down makes way
+	case heard.State != Down && heard.Name == m.state.Name: // one that is down makes way
 		return fmt.Errorf("%w: %q is an active member at %s", ErrNameTaken, heard.Name, heard.Addr)
 	case m.active.Len() == lock.MaxPeers && v.Named(m.state.Name) == nil:
 		return ErrFull

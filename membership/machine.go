@@ -19,11 +19,14 @@ var (
 // messages go to Sends, and the caller stores what Unsaved returns.
 //
 // lease.go has the heartbeats and the rules that make a lease safe, paxos.go
-// the voting, plan.go and roster.go what to propose, install.go the move to a new
+// the voting, accuse.go who seems silent, plan.go, suspend.go and roster.go what to
+// propose, install.go the move to a new
 // view, depart.go when a node may exit, and copy.go how copied directories are found.
 type Machine struct {
 	// Sends is the messages to send, which the caller takes and empties.
 	Sends []Envelope
+	// Reroute is the peers that have just been accused, which the caller takes and empties.
+	Reroute []ID
 
 	state  State
 	addr   string
@@ -36,6 +39,9 @@ type Machine struct {
 	self      lock.Peer
 	isMember  bool
 	active    lock.Set
+	lessees   lock.Set
+	// protected is, for each lessee, until when a lease that this node gave it may be running.
+	protected []clock.Time
 
 	incarnation    Incarnation
 	wish           Wish
@@ -64,18 +70,19 @@ type Machine struct {
 	diskFailing            bool
 
 	proposer
+	accuser
 }
 
 // peer is what a node knows of another, or of itself.
 type peer struct {
-	id        ID
-	report    *Report    // its latest heartbeat in this epoch, or nil
-	latest    Report     // its latest heartbeat of any epoch
-	reportAt  clock.Time // when any heartbeat last arrived
-	contact   clock.Time // when we sent the last heartbeat that it answered, or 0
-	stored    uint64
-	ackedUs   clock.Time // when we sent the last heartbeat that it acknowledged in this epoch, or 0
-	protected clock.Time // until then, a lease that we gave its active incarnation may be running
+	id       ID
+	report   *Report    // its latest heartbeat in this epoch, or nil
+	latest   Report     // its latest heartbeat of any epoch
+	reportAt clock.Time // when any heartbeat last arrived
+	contact  clock.Time // when we sent the last heartbeat that it answered, or 0
+	stored   uint64
+	ackedUs  clock.Time // when we sent the last heartbeat that it acknowledged in this epoch, or 0
+	contactState
 }
 
 // New starts a process's machine. The caller has counted this start in
@@ -115,6 +122,11 @@ func (m *Machine) Participates() bool {
 	return m.isMember && m.member().State == Active && m.member().Incarnation.SameProcess(m.incarnation)
 }
 
+// IsSuspended reports whether the view has suspended this process.
+func (m *Machine) IsSuspended() bool {
+	return m.isMember && m.member().State == Suspended && m.member().Incarnation.SameProcess(m.incarnation)
+}
+
 // Err returns the reason that the node must stop, if there is one.
 func (m *Machine) Err() error { return m.err }
 
@@ -141,6 +153,8 @@ func (m *Machine) Receive(from ID, msg *Message, now clock.Time) {
 		news = m.onAck(from, msg, now)
 	case Announce:
 		m.install(msg.View, now)
+	case Doubt:
+		m.onDoubt(msg, now)
 	default:
 		m.onVote(from, msg, now)
 	}
@@ -153,13 +167,18 @@ func (m *Machine) Receive(from ID, msg *Message, now clock.Time) {
 func (m *Machine) Connected(id ID, now clock.Time) {
 	m.checkIncarnation(now)
 	m.send(id, m.heartbeat(m.report(now), now))
+	if p := m.find(id); p != nil {
+		p.relinked = p.unansweredSince != 0
+		p.noteProbe(now)
+	}
 }
 
-// Suspect says that a node's link broke or that gossip reported it dead. That
+// Suspect says that a node's link broke. That
 // makes it silent at once, and never shortens the wait for its lease.
 func (m *Machine) Suspect(id ID, now clock.Time) {
 	if p := m.find(id); p != nil && id != m.state.ID {
 		p.contact = 0
+		p.noteProbe(now) // as if one had been lost with the link
 		m.Tick(now)
 	}
 }
@@ -202,6 +221,7 @@ func (m *Machine) Saved(now clock.Time) {
 
 // review does what time and news call for, and sets the next wake-up.
 func (m *Machine) review(now clock.Time) {
+	m.noteOwnDelay(now)
 	m.wake = clock.Never
 	if m.state.View == nil || m.err != nil {
 		return
@@ -211,6 +231,7 @@ func (m *Machine) review(now clock.Time) {
 		epoch = m.epoch()
 		m.quorate = m.Quorate(now)
 		m.recordProcess()
+		m.reviewContacts(now)
 		m.beat(now)
 		m.noteSettled(now)
 		m.propose(now)
@@ -221,8 +242,11 @@ func (m *Machine) review(now clock.Time) {
 	m.dispensable = m.isDispensable(now)
 	m.wakeBy(m.nextBeat, now)
 	m.wakeBy(m.incarnationEnd, now)
+	for p := range m.lessees.All() {
+		m.wakeBy(m.protected[p], now)
+	}
 	for p := range m.active.All() {
-		m.wakeBy(m.peers[p].protected, now)
+		m.wakeBy(m.timeoutAt(&m.peers[p], m.wellSince), now)
 	}
 }
 

@@ -19,6 +19,7 @@ const (
 	Accept                // Ballot, View
 	Accepted              // Ballot
 	Outbid                // Ballot: the higher one
+	Doubt                 // Incarnations: the members that the sender finds slow to answer
 
 	Kinds = iota
 )
@@ -68,9 +69,14 @@ type Report struct {
 	Eligible    bool        // it reaches a majority, and its process is in its Lineage on disk
 	ReachesAll  bool        // it has two-way contact with every active member
 	NeedsView   bool        // any new view will do
-	Expired     lock.Set    // the active incarnations that it would withdraw from
+	Expired     lock.Set    // the lessees that it would withdraw from
 	DiskFailing bool        // it cannot store a vote
 	Speaks      Version     // the highest
+
+	Accused    lock.Set // the active members that have stopped answering it
+	Unlinked   lock.Set // those of them that no relay has reached either
+	Distrusted lock.Set // the other members that it is too soon to reinstate
+	Connects   bool     // it has made a new connection since about when it accused one
 }
 
 // Ballot numbers a Paxos proposal. The proposer's start makes it unique without

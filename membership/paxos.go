@@ -2,6 +2,7 @@ package membership
 
 import (
 	"slices"
+	"time"
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/lock"
@@ -207,14 +208,20 @@ func (m *Machine) startBallot(now clock.Time) bool {
 	return true
 }
 
-// turn returns when this node may start a ballot: at once if it is the first
-// that could, or has an order that the others know nothing of.
+// turn returns when this node may start a ballot: at once if it is the first in
+// line, or has an order that the others know nothing of. The line is in order of id,
+// but those that are active and not silent go first.
 func (m *Machine) turn(now clock.Time) clock.Time {
+	ahead, fit := m.Reached(now).Minus(m.accused), m.active.Minus(m.silent(now))
+	lower := ahead.Intersect(lock.FirstPeers(int(m.self)))
+	if fit.Has(m.self) {
+		ahead = lower.Intersect(fit)
+	} else {
+		ahead = ahead.Intersect(fit).Union(lower)
+	}
 	var delay clock.Time
-	for p := range m.Reached(now).All() {
-		if p < m.self && m.order == nil {
-			delay = max(delay, clock.Time(turnDelay-turnStep)).Add(turnStep)
-		}
+	if !ahead.Empty() && m.order == nil {
+		delay = clock.Time(turnDelay + time.Duration(ahead.Len()-1)*turnStep)
 	}
 	if m.rivalAt != 0 {
 		return max(m.wantedAt, m.rivalAt) + max(delay, clock.Time(turnDelay))
@@ -222,13 +229,13 @@ func (m *Machine) turn(now clock.Time) clock.Time {
 	return m.wantedAt + delay
 }
 
-// agreedOn returns the active incarnations that are in the sets of a majority.
+// agreedOn returns the lessees that are in the sets of a majority.
 func (m *Machine) agreedOn(setOf func(lock.Peer) lock.Set) (incarnations lock.Set) {
 	var votes [lock.MaxPeers]uint16
 	for voter := range m.peers {
 		for p := range setOf(lock.Peer(voter)).All() {
 			votes[p]++
-			if int(votes[p]) >= m.state.View.Majority() && m.active.Has(p) {
+			if int(votes[p]) >= m.state.View.Majority() && m.lessees.Has(p) {
 				incarnations.Add(p)
 			}
 		}

@@ -32,13 +32,14 @@ func (m *Machine) plan(evicted lock.Set, now clock.Time) *View {
 
 	m.takeDown(next, evicted, now)
 	if !next.Recovered {
-		m.bringUp(next, now)
+		m.planSuspensions(next, now)
 		// A change of members restarts timers, so it waits for any failover to end.
-		if m.hearsAllActive(next, now) {
+		if m.hearsAllLessees(next, now) {
 			m.changeRoster(next, now)
 		}
 	}
 	m.reconfigure(next, now)
+	m.planCoordinator(next)
 	next.raiseVersion()
 	return next
 }
@@ -51,14 +52,9 @@ func (m *Machine) takeDown(next *View, evicted lock.Set, now clock.Time) {
 			member.State = Down
 		}
 	}
-}
-
-// bringUp makes members active that are down and offer a new incarnation.
-func (m *Machine) bringUp(next *View, now clock.Time) {
-	for p := range next.InState(Down).All() {
-		member, r := &next.Members[p], m.freshReport(&m.peers[p], now)
-		if r != nil && m.mayServe(r) && r.Incarnation.After(member.Incarnation) {
-			member.activate(r)
+	for i := range slices.Backward(next.Predecessors) {
+		if evicted.Has(lock.Peer(len(next.Members) + i)) {
+			next.Predecessors = slices.Delete(next.Predecessors, i, i+1)
 		}
 	}
 }
@@ -71,8 +67,11 @@ func (m *Member) activate(r *Report) {
 	m.State, m.Incarnation, m.Addr, m.Speaks = Active, r.Incarnation, r.Addr, r.Speaks
 }
 
-func (m *Machine) hearsAllActive(next *View, now clock.Time) bool {
-	for p := range next.Active().All() {
+func (m *Machine) hearsAllLessees(next *View, now clock.Time) bool {
+	if len(next.Predecessors) > 0 {
+		return false
+	}
+	for p := range next.Lessees().All() {
 		if r := m.freshReport(&m.peers[p], now); r == nil || r.Incarnation != next.Members[p].Incarnation {
 			return false
 		}
@@ -97,7 +96,8 @@ func (m *Machine) isWanted(next *View, now clock.Time) bool {
 		}
 	}
 	v := m.state.View
-	return !slices.Equal(next.Members, v.Members) || next.Recovered != v.Recovered ||
+	return !slices.Equal(next.Members, v.Members) || !slices.Equal(next.Predecessors, v.Predecessors) ||
+		next.Coordinator != v.Coordinator || next.Recovered != v.Recovered ||
 		next.Lease != v.Lease || next.Former != v.Former || next.Algorithm != v.Algorithm
 }
 
@@ -141,7 +141,7 @@ func (m *Machine) Recover(salt uint16, now clock.Time) error {
 	if next.Epoch > lock.MaxEpoch {
 		return fmt.Errorf("%w: a recovery takes %d, and %d are left", ErrNoEpochs, next.Epoch-v.Epoch, v.EpochsLeft())
 	}
-	next.Recovered = true
+	next.Recovered, next.Predecessors, next.Coordinator = true, nil, 0
 	survivors := m.Reached(now)
 	for i := range slices.Backward(v.Members) {
 		next.Members[i].State = Down

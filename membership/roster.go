@@ -48,8 +48,9 @@ func (m *Machine) surplus(next *View, now clock.Time) (lock.Peer, bool) {
 	if len(next.Members) <= keptMembers {
 		return 0, false
 	}
-	// Members that stop are usually back soon. They go at once only if the rest need that.
-	outnumbered := next.Active().Minus(m.FailingDisks()).Len() < next.Majority()
+	// Members that stop are usually back soon. They go at once only if the rest
+	// could not otherwise spare one more.
+	outnumbered := next.Active().Minus(m.FailingDisks()).Len() <= next.Majority()
 	for _, p := range m.expendable(next, now) {
 		if m.isAbsent(p, now) || outnumbered {
 			return p, true
@@ -87,9 +88,12 @@ func (m *Machine) makePlace(next *View, newcomer *peer, now clock.Time) bool {
 // that still vote are a majority without them. Any that still vote come last.
 func (m *Machine) expendable(next *View, now clock.Time) (members []lock.Peer) {
 	var voters lock.Set
-	for i := range m.peers {
-		if r := m.freshReport(&m.peers[i], now); r != nil && !r.DiskFailing {
-			voters.Add(lock.Peer(i))
+	// While the active members are a majority, one that has stopped may exit at any moment.
+	stoppedMayExit := m.active.Len() >= m.state.View.Majority()
+	for p := range lock.FirstPeers(len(m.peers)).All() {
+		r := m.freshReport(&m.peers[p], now)
+		if r != nil && !r.DiskFailing && (r.Wish == Serve || m.lessees.Has(p) || !stoppedMayExit) {
+			voters.Add(p)
 		}
 	}
 	down := next.InState(Down)

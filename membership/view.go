@@ -43,18 +43,21 @@ func (i Incarnation) After(o Incarnation) bool {
 // MemberState is a member's part in the lock algorithm. Every member votes,
 // whatever its state. The numbers are part of the wire protocol.
 //
-//	Down ── it offers a new incarnation ──▶ Active
-//	Down ◀── it consents, or its lease has ended ── Active
+//	Down       -> Active     it offers a new incarnation
+//	Active     -> Suspended  a majority finds it silent
+//	Suspended  -> Active     it is heard again, or a new process takes its place
+//	any        -> Down       it consents, or its lease has ended
 type MemberState uint8
 
 const (
-	Down   MemberState = iota // it has no lease, and nobody asks it for locks
-	Active                    // its incarnation may hold locks, and must answer requests
+	Down      MemberState = iota // it has no lease, and nobody asks it for locks
+	Active                       // its incarnation may hold locks, and must answer requests
+	Suspended                    // its incarnation may hold the locks that it had, and nobody asks it
 
 	MemberStates = iota
 )
 
-var stateNames = [MemberStates]string{Down: "down", Active: "active"}
+var stateNames = [MemberStates]string{Down: "down", Active: "active", Suspended: "suspended"}
 
 func (s MemberState) String() string { return stateNames[s] }
 
@@ -77,7 +80,7 @@ type Member struct {
 	Name        string      `json:"name"`
 	Addr        string      `json:"address"`
 	State       MemberState `json:"state"`
-	Incarnation Incarnation `json:"incarnation"` // the active one, or else the last
+	Incarnation Incarnation `json:"incarnation"` // the active or suspended one, or else the last
 	Speaks      Version     `json:"speaks"`      // the highest version of that incarnation
 }
 
@@ -111,12 +114,20 @@ type View struct {
 	// so nobody becomes active until all earlier leases have ended.
 	Recovered bool     `json:"recovered,omitempty"`
 	Members   []Member `json:"members"` // sorted by ID; a member's index is its lock.Peer
+	// Predecessors are the suspended incarnations of members that have since
+	// restarted. Their holders may still be working.
+	Predecessors []Lessee `json:"predecessors,omitempty"`
+	// Coordinator is an active member if the algorithm is Central, and otherwise 0.
+	Coordinator ID `json:"coordinator,string,omitempty"`
 	// Vacancy says that a member was removed for a newcomer, who is yet to be admitted.
 	Vacancy bool      `json:"vacancy,omitempty"`
 	Removed []Removal `json:"removed,omitempty"` // the latest last
 	// Version is spoken by every member, and never falls. It is 0 until all have been active.
 	Version Version `json:"version"`
 }
+
+// Central is the name of the algorithm that has a coordinator.
+const Central = "central"
 
 // Limits on a view.
 const (
@@ -215,6 +226,8 @@ func (v *View) Check() error {
 		return fmt.Errorf("epoch %d is out of range", v.Epoch)
 	case len(v.Members) == 0 || len(v.Members) > lock.MaxPeers:
 		return fmt.Errorf("a view cannot have %d members", len(v.Members))
+	case len(v.Members)+len(v.Predecessors) > lock.MaxPeers:
+		return fmt.Errorf("a view cannot have %d predecessors", len(v.Predecessors))
 	case v.Former < 0 || v.Former > MaxLease:
 		return fmt.Errorf("the former lease %v is out of range", v.Former)
 	}
@@ -239,5 +252,6 @@ func (v *View) successor() *View {
 	next := *v
 	next.Epoch++
 	next.Members, next.Removed = slices.Clone(v.Members), slices.Clone(v.Removed)
+	next.Predecessors = slices.Clone(v.Predecessors)
 	return &next
 }

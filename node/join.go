@@ -32,7 +32,7 @@ func (n *Node) keepInTouch(sponsors *sponsors) {
 func (n *Node) passOnGossip() {
 	for id, addr := range n.gossip.News() {
 		if addr == "" {
-			n.suspect(id)
+			n.accuse(id)
 		} else {
 			n.mesh.Learn(id, addr)
 		}

@@ -12,6 +12,8 @@ import (
 // links is the node as the mesh sees it.
 type links struct{ n *Node }
 
+var _ wire.DialHandler = links{}
+
 func (l links) Connected(peer *wire.Identity) {
 	l.n.log.Debug().Str("address", peer.Addr).Msg("link up")
 	l.n.step(func(now core.Now) { l.n.site.Connected(peer.ID, now) })
@@ -19,8 +21,12 @@ func (l links) Connected(peer *wire.Identity) {
 
 func (l links) Disconnected(peer *wire.Identity, cause error) {
 	l.n.log.Debug().Str("address", peer.Addr).Err(cause).Msg("link down")
-	l.n.suspect(peer.ID)
+	l.n.update(func(m *membership.Machine, now clock.Time) { m.Suspect(peer.ID, now) })
 }
+
+func (l links) Refused(peer membership.ID) { l.n.accuse(peer) }
+
+func (l links) Dialed() { l.n.update((*membership.Machine).Dialed) }
 
 func (l links) Cloned() {
 	l.n.step(func(core.Now) { l.n.failLocked(fmt.Errorf("%w: %v", membership.ErrCopied, wire.ErrClone)) })
@@ -54,6 +60,6 @@ func (n *Node) inboxFor(f *wire.Frame) *inbox {
 	return nil
 }
 
-func (n *Node) suspect(id membership.ID) {
-	n.update(func(m *membership.Machine, now clock.Time) { m.Suspect(id, now) })
+func (n *Node) accuse(id membership.ID) {
+	n.update(func(m *membership.Machine, now clock.Time) { m.Accuse(id, now) })
 }

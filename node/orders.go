@@ -98,7 +98,7 @@ func (n *Node) forceLeave(name string) error {
 	if member == nil {
 		return fmt.Errorf("there is no member %q; `ralock members` lists them", name)
 	} else if member.State != membership.Down {
-		return fmt.Errorf("%q is active; run `ralock leave` there, or stop it and wait until it is down", name)
+		return fmt.Errorf("%q is %v; run `ralock leave` there, or stop it and wait until it is down", name, member.State)
 	}
 	if !n.survivesWithout(member.ID) {
 		return fmt.Errorf("without %q, the active members that can vote would be no majority; see `ralock members`", name)

@@ -24,8 +24,10 @@ func (n *Node) status() client.Status {
 	if n.view == nil && n.joinErr != nil {
 		s.Problem += ": " + strings.ReplaceAll(n.joinErr.Error(), "\n", "; ")
 	}
-	if n.listener != nil && n.listener.Err() != nil {
-		s.Problem = joinProblems("clients cannot reach the socket: "+n.listener.Err().Error(), s.Problem)
+	if n.listener != nil {
+		if err := n.listener.Err(); err != nil {
+			s.Problem = joinProblems("clients cannot reach the socket: "+err.Error(), s.Problem)
+		}
 	}
 	if s.Problem != "" && n.view != nil && n.view.EpochsLeft() == 0 {
 		s.Problem = joinProblems(membership.ErrNoEpochs.Error(), s.Problem)
@@ -33,7 +35,9 @@ func (n *Node) status() client.Status {
 	s.Ready = s.Problem == ""
 	s.Held, s.Waiting = n.site.Counts()
 	for kind, count := range n.sent {
-		s.Sent[lock.Kind(kind).String()] = count
+		if !lock.Kind(kind).IsAccount() {
+			s.Sent[lock.Kind(kind).String()] = count
+		}
 	}
 	if n.diskErr != nil {
 		s.DiskError = n.diskErr.Error()
@@ -45,6 +49,8 @@ func (n *Node) status() client.Status {
 		s.Lease, s.Outage, s.Grace = inSeconds(v.Lease), inSeconds(timing.Outage()), inSeconds(timing.Grace())
 		s.LeaseLeft = inSeconds(max(0, n.site.Members.LeaseEnd().Sub(now)))
 		s.EpochsLeft, s.EpochWarning = v.EpochsLeft(), epochWarning(v)
+		s.Suspended = v.LesseeNames(v.Suspended())
+		s.Barred, s.BarredNames = n.site.Barred()
 		s.FailingDisks = v.Names(n.site.Members.FailingDisks())
 		_, s.Admitted = n.site.Members.Self()
 	}
@@ -85,6 +91,7 @@ func (n *Node) members() []client.Member {
 		if missing.Has(lock.Peer(i)) {
 			member.State = "silent"
 		}
+		member.Predecessors = n.view.PredecessorsOf(m.ID)
 		switch link, linked := links[m.ID]; {
 		case m.ID == machine.ID():
 			member.Link = "self"

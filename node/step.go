@@ -84,7 +84,11 @@ func (n *Node) outputLocked(now clock.Time) {
 	}
 	for i := range out.LockMessages {
 		m := &out.LockMessages[i]
-		n.sent[m.Kind]++
+		if m.Kind.IsAccount() {
+			n.heartbeats++
+		} else {
+			n.sent[m.Kind]++
+		}
 		n.outgoing = wire.Frame{Class: wire.LockFrame, Epoch: m.Epoch, Lock: m.Message}
 		n.queueLocked(m.Peer)
 	}
@@ -94,6 +98,9 @@ func (n *Node) outputLocked(now clock.Time) {
 	}
 	for _, change := range out.Changes {
 		n.recordLocked(change, now)
+	}
+	for _, peer := range out.Reroute {
+		n.mesh.Reroute(peer)
 	}
 	if out.Save {
 		select {

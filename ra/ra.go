@@ -10,9 +10,15 @@
 // requester.go is the side that asks, and responder.go the side that answers.
 package ra
 
-import "github.com/ralock/ralock/internal/lock"
+import (
+	"iter"
+	"time"
 
-// machine implements lock.Algorithm.
+	"github.com/ralock/ralock/internal/list"
+	"github.com/ralock/ralock/internal/lock"
+)
+
+// machine implements lock.Permissive.
 type machine struct {
 	self       lock.Peer
 	others     lock.Set
@@ -28,7 +34,7 @@ type machine struct {
 // New returns a node's state for one view. It starts with no permissions,
 // which is all the recovery that the algorithm needs.
 func New(g lock.Group, carried []*lock.Waiter, out *lock.Output) lock.Algorithm {
-	m := &machine{self: g.Self, others: g.Peers, maxCounter: g.MaxCounter, out: out, names: newTable(len(carried))}
+	m := &machine{self: g.Self, others: g.Peers, maxCounter: g.MaxCounter, out: out, names: newTable(len(carried), out)}
 	m.others.Remove(g.Self)
 	for _, w := range carried {
 		m.highest = max(m.highest, w.Seq)
@@ -76,7 +82,8 @@ func (m *machine) Reconnected(p lock.Peer) {
 }
 
 func (m *machine) Allow(open bool) {
-	if m.open = open; open {
+	m.open = open
+	if open {
 		m.settleAll()
 	}
 }
@@ -89,6 +96,22 @@ func (m *machine) Awaits(name string) (peers lock.Set) {
 }
 
 func (m *machine) Counter() uint32 { return m.counter }
+
+func (m *machine) Uses() iter.Seq2[string, lock.Mode] {
+	return func(yield func(string, lock.Mode) bool) {
+		for _, entries := range []*list.List[entry]{&m.names.busy, &m.names.idle} {
+			for e := range entries.All() {
+				if !yield(e.name, e.strongestUse()) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (m *machine) InUse(name string) bool { return m.names.find(name) != nil }
+
+func (m *machine) Age(now time.Duration) { m.names.age(now) }
 
 // settle does all that a name's state allows. Every event ends here, so no
 // rule depends on which event came last.

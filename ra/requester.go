@@ -65,7 +65,8 @@ func (m *machine) ask(e *entry, head *lock.Waiter, peers lock.Set) {
 func (m *machine) onAnswer(from lock.Peer, msg *lock.Message) {
 	m.counter = max(m.counter, msg.Counter)
 	e := m.names.find(msg.Name)
-	if e == nil {
+	if e == nil { // the peer has just noted a use that is over
+		m.out.Unused = append(m.out.Unused, msg.Name)
 		return
 	}
 	head := e.queue.Head()

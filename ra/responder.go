@@ -69,7 +69,7 @@ func (m *machine) answer(e *entry, r *request) bool {
 }
 
 func (m *machine) reply(name string, r request) {
-	m.out.Send(r.from, lock.Message{Kind: lock.Reply, Name: name, Seq: r.seq, Counter: m.counter})
+	m.out.Send(r.from, lock.Message{Kind: lock.Reply, Name: name, Mode: r.mode, Seq: r.seq, Counter: m.counter})
 }
 
 // goesFirst reports whether a local waiter, if there is one, is earlier than r.

@@ -1,6 +1,8 @@
 package ra
 
 import (
+	"time"
+
 	"github.com/ralock/ralock/internal/list"
 	"github.com/ralock/ralock/internal/lock"
 )
@@ -8,6 +10,11 @@ import (
 // maxIdle bounds the names that are remembered only for their permissions.
 // Forgetting one is always safe, and costs its next lock a round trip.
 const maxIdle = 8192
+
+// idleTime is how long permissions are kept without use. If the node falls silent,
+// its peers must hold back every name that it has any for. An entry's idleSince lags
+// by up to the time between calls of age, so this is a second and that much more.
+const idleTime = 1250 * time.Millisecond
 
 // entry is the state of one name.
 type entry struct {
@@ -22,8 +29,9 @@ type entry struct {
 	rival      lock.Peer // the peer that last had to wait here
 	courtesies uint8     // that it is still owed
 
-	idle bool
-	link list.Link[entry]
+	idle      bool
+	idleSince time.Duration
+	link      list.Link[entry]
 }
 
 type question struct {
@@ -35,6 +43,14 @@ func (e *entry) forget(p lock.Peer) {
 	e.permits[lock.Shared].Remove(p)
 }
 
+func (e *entry) strongestUse() lock.Mode {
+	q := &e.queue
+	if q.HeldAgainst(lock.Shared) || q.FirstPatient(lock.Shared) != nil || q.FirstTry(lock.Shared) != nil || !e.permits[lock.Exclusive].Empty() {
+		return lock.Exclusive
+	}
+	return lock.Shared
+}
+
 // table holds the entries. Its lists give them an order that, unlike the
 // map's, is the same in every run.
 type table struct {
@@ -42,10 +58,16 @@ type table struct {
 	busy    list.List[entry] // with a holder or a waiter
 	idle    list.List[entry] // least recently used first
 	idlers  int
-	spare   *entry // the last one dropped, for the next new name
+	now     time.Duration // as of the last call of age
+	out     *lock.Output
+	// spare is the last entry dropped, for the next new name. With the core's spare
+	// claim, it gives an embedded node a quarter more locks over many names.
+	spare *entry
 }
 
-func newTable(size int) table { return table{entries: make(map[string]*entry, size)} }
+func newTable(size int, out *lock.Output) table {
+	return table{entries: make(map[string]*entry, size), out: out}
+}
 
 func (t *table) find(name string) *entry { return t.entries[name] }
 
@@ -54,7 +76,8 @@ func (t *table) use(name string) *entry {
 	e := t.entries[name]
 	switch {
 	case e == nil:
-		if e, t.spare = t.spare, nil; e == nil {
+		e, t.spare = t.spare, nil
+		if e == nil {
 			e = new(entry)
 		}
 		*e = entry{name: name, deferred: e.deferred, link: list.Link[entry]{Value: e}}
@@ -73,7 +96,7 @@ func (t *table) retire(e *entry) {
 	if !e.idle {
 		t.busy.Remove(&e.link)
 		t.idle.Push(&e.link)
-		e.idle = true
+		e.idle, e.idleSince = true, t.now
 		t.idlers++
 	}
 	if e.permits[lock.Shared].Empty() && e.courtesies == 0 {
@@ -83,9 +106,17 @@ func (t *table) retire(e *entry) {
 	}
 }
 
+func (t *table) age(now time.Duration) {
+	t.now = now
+	for e := t.idle.Front(); e != nil && now-e.idleSince >= idleTime; e = t.idle.Front() {
+		t.drop(e)
+	}
+}
+
 func (t *table) drop(e *entry) {
 	t.unlinkIdle(e)
 	delete(t.entries, e.name)
+	t.out.Unused = append(t.out.Unused, e.name)
 	t.spare = e
 }
 

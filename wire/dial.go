@@ -95,6 +95,9 @@ func (m *Mesh) greetAlong(socket *netio.Socket, route []membership.ID, target me
 			mine.relayTo = stops[i+1]
 		}
 		g, err := greet(tls.Client(conn, m.tls), socket, &mine)
+		if handler, ok := m.handler.(DialHandler); ok && err == nil {
+			handler.Dialed()
+		}
 		switch {
 		case err != nil:
 			return nil, err
@@ -177,7 +180,7 @@ func (m *Mesh) noteDial(p *peer, addr string, err error) {
 		return
 	}
 	p.redial.refused = true
-	if handler, ok := m.handler.(RefusalHandler); ok {
+	if handler, ok := m.handler.(DialHandler); ok {
 		m.tellLocked(p, func() { handler.Refused(p.id) })
 	}
 }

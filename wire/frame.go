@@ -4,6 +4,8 @@
 // mutual TLS from the cluster key. A frame's journey: [Mesh.Queue] encodes it
 // into the link's outbox; the sender, or else the outbox's goroutine, writes all
 // that has gathered; the far end's reader decodes it and calls its [Handler].
+//
+// This package is not a stable API.
 package wire
 
 import (

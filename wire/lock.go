@@ -22,7 +22,7 @@ func lockFields(c *frame.Codec, m *lock.Message) {
 	} else {
 		frame.Uint(c, &m.Counter)
 	}
-	if m.Kind == lock.SlotsTaken {
-		c.String(&m.Slots, ipc.MaxLimit/8)
+	if m.Kind == lock.SlotsTaken || m.Kind.IsAccount() {
+		c.String(&m.Data, lock.MaxData)
 	}
 }

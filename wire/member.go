@@ -17,6 +17,8 @@ func messageFields(c *frame.Codec, m *membership.Message) {
 	case membership.Ack:
 		frame.Uint(c, &m.Sent)
 		frame.Record(c, &m.Incarnation, incarnationFields)
+	case membership.Doubt:
+		setFields(c, &m.Incarnations)
 	case membership.Announce:
 		frame.Record(c, fresh(c, &m.View), viewFields)
 	default:
@@ -41,6 +43,10 @@ func reportFields(c *frame.Codec, r *membership.Report) {
 	setFields(c, &r.Expired)
 	c.Bool(&r.DiskFailing)
 	frame.Uint(c, &r.Speaks)
+	setFields(c, &r.Accused)
+	setFields(c, &r.Unlinked)
+	setFields(c, &r.Distrusted)
+	c.Bool(&r.Connects)
 }
 
 func viewFields(c *frame.Codec, v *membership.View) {
@@ -54,6 +60,8 @@ func viewFields(c *frame.Codec, v *membership.View) {
 	c.Bool(&v.Vacancy)
 	records(c, &v.Members, lock.MaxPeers, memberFields)
 	records(c, &v.Removed, membership.MaxRemoved, removalFields)
+	records(c, &v.Predecessors, lock.MaxPeers, lesseeFields)
+	frame.Uint(c, &v.Coordinator)
 	if c.Reading() {
 		if err := v.Check(); err != nil {
 			c.Failf("%w", err)
@@ -77,6 +85,11 @@ func memberFields(c *frame.Codec, m *membership.Member) {
 func removalFields(c *frame.Codec, r *membership.Removal) {
 	frame.Uint(c, &r.ID)
 	frame.Record(c, &r.Incarnation, incarnationFields)
+}
+
+func lesseeFields(c *frame.Codec, l *membership.Lessee) {
+	frame.Uint(c, &l.ID)
+	frame.Record(c, &l.Incarnation, incarnationFields)
 }
 
 func incarnationFields(c *frame.Codec, i *membership.Incarnation) {

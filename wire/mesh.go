@@ -29,12 +29,14 @@ type Handler interface {
 	Cloned()
 }
 
-// RefusalHandler is a [Handler] that also wants to know of refused dials.
-type RefusalHandler interface {
+// DialHandler is a [Handler] that also wants to know how dials end.
+type DialHandler interface {
 	// Refused says that there is no link to a member, and that its host has begun
 	// to refuse connections. A link that closes is redialed at once, so this soon
 	// follows the end of an agent. A firewall can cause it too: it proves nothing.
 	Refused(peer membership.ID)
+	// Dialed says that this node has just got through to some agent, if only to a relay.
+	Dialed()
 }
 
 // Mesh keeps a link to each member of the view, and to whoever else calls.

@@ -37,6 +37,7 @@ func (e *end) Receive(_ *Identity, frames []Frame) {
 	}
 }
 func (e *end) Disconnected(*Identity, error) {}
+func (e *end) Dialed()                       {}
 func (e *end) Refused(peer membership.ID)    { e.refused <- peer }
 func (e *end) Cloned()                       {}
 

@@ -9,24 +9,16 @@ package central
 
 import "github.com/ralock/ralock/internal/lock"
 
-// Coordinator returns the peer that coordinates a view: the lowest.
-func Coordinator(peers lock.Set) lock.Peer {
-	for p := range peers.All() {
-		return p
-	}
-	return 0
-}
-
 // New makes one node's instance for a view, and sends its first report.
 func New(g lock.Group, carried []*lock.Waiter, out *lock.Output) lock.Algorithm {
 	n := &node{
-		out:     out,
-		leader:  Coordinator(g.Peers),
-		waiters: make(map[uint64]*lock.Waiter, len(carried)),
-		asking:  map[string]int{},
-		kept:    map[uint64]uint32{},
+		out:           out,
+		coordinatorAt: g.Coordinator,
+		waiters:       make(map[uint64]*lock.Waiter, len(carried)),
+		asking:        map[string]int{},
+		kept:          map[uint64]uint32{},
 	}
-	if g.Self == n.leader {
+	if g.Self == n.coordinatorAt {
 		n.coordinator = newCoordinator(g, func(to lock.Peer, m lock.Message) {
 			if to == g.Self {
 				n.answered(m)

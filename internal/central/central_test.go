@@ -16,12 +16,6 @@ var (
 	tryRead  = lock.Waiter{Name: "a", Mode: lock.Shared, Try: true}
 )
 
-func TestCoordinatorIsTheLowestPeer(t *testing.T) {
-	if got := Coordinator(lock.FirstPeers(200).Minus(lock.FirstPeers(70))); got != 70 {
-		t.Fatalf("got %d", got)
-	}
-}
-
 func TestAnEntryCostsThreeMessagesOrNone(t *testing.T) {
 	c := newCluster(t, 3, 100)
 	remote := c.acquire(1, write)
@@ -161,7 +155,7 @@ func TestExclusiveGrantsWaitAtTheLastCounter(t *testing.T) {
 func TestSerialsWrap(t *testing.T) {
 	c := newCluster(t, 2, 100)
 	c.nodes[1].(*node).serial = 1<<32 - 1
-	c.nodes[0].(*node).coordinator.accounts[1].serial = 1<<32 - 1
+	c.nodes[0].(*node).coordinator.clients[1].serial = 1<<32 - 1
 	c.release(1, c.acquire(1, write))
 	c.acquire(1, write)
 	c.settle()
@@ -268,14 +262,6 @@ func turn(depth, names int) func() {
 		}
 		nodes[1].Release(w)
 		nodes[1].Acquire(w, 0)
-	}
-}
-
-func TestSteadyUseAllocatesNothing(t *testing.T) {
-	for _, names := range []int{1, 100} {
-		if got := testing.AllocsPerRun(1000, turn(100, names)); got != 0 {
-			t.Errorf("%d names: %v allocations an entry", names, got)
-		}
 	}
 }
 

@@ -169,7 +169,7 @@ func (c *cluster) expectNoState() {
 	c.t.Helper()
 	for p, algorithm := range c.nodes {
 		n, coordinator := algorithm.(*node), c.nodes[0].(*node).coordinator
-		if len(n.waiters)+len(n.asking)+len(n.kept)+len(coordinator.lines)+len(coordinator.accounts[p].requests) > 0 {
+		if len(n.waiters)+len(n.asking)+len(n.kept)+len(coordinator.lines)+len(coordinator.clients[p].requests) > 0 {
 			c.t.Fatalf("peer %d left state behind: %+v, lines %v", p, n, coordinator.lines)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 type coordinator struct {
 	answer func(lock.Peer, lock.Message)
 
-	accounts [lock.MaxPeers]account
+	clients  [lock.MaxPeers]client
 	lines    map[string]*line
 	arrivals uint64
 
@@ -20,13 +20,10 @@ type coordinator struct {
 	early      list.List[request] // what was asked for meanwhile
 
 	counter, maxCounter uint32
-
-	spareRequests spares[request]
-	spareLines    spares[line]
 }
 
-// account is what the coordinator knows of one peer.
-type account struct {
+// client is what the coordinator knows of one peer.
+type client struct {
 	requests map[uint64]*request // by the peer's Seq
 	serial   uint32              // of the next message
 	reports  uint64              // how many have begun
@@ -52,13 +49,13 @@ type line struct {
 func newCoordinator(g lock.Group, answer func(lock.Peer, lock.Message)) *coordinator {
 	c := &coordinator{answer: answer, lines: map[string]*line{}, unreported: g.Peers, maxCounter: g.MaxCounter}
 	for p := range g.Peers.All() {
-		c.accounts[p].requests = map[uint64]*request{}
+		c.clients[p].requests = map[uint64]*request{}
 	}
 	return c
 }
 
 func (c *coordinator) receive(from lock.Peer, m lock.Message) {
-	a := &c.accounts[from]
+	a := &c.clients[from]
 	// After a gap only a new report counts, and one is sure to come. Going on
 	// could take a report that lost a Holding for a whole one, or let a request
 	// pass an earlier one that was lost.
@@ -91,7 +88,7 @@ func (c *coordinator) receive(from lock.Peer, m lock.Message) {
 
 // mention handles a Request or a Holding, whether new or repeated.
 func (c *coordinator) mention(from lock.Peer, m lock.Message) {
-	a := &c.accounts[from]
+	a := &c.clients[from]
 	if r := a.requests[m.Seq]; r != nil {
 		r.report = a.reports
 		if r.Held && m.Kind == lock.Request {
@@ -99,7 +96,7 @@ func (c *coordinator) mention(from lock.Peer, m lock.Message) {
 		}
 		return
 	}
-	r := c.spareRequests.get()
+	r := new(request)
 	r.Waiter = lock.Waiter{Name: m.Name, Mode: m.Mode, Try: m.Try, Held: m.Kind == lock.Holding, Owner: r}
 	r.peer, r.peerSeq, r.report, r.carried = from, m.Seq, a.reports, c.unreported.Has(from)
 	r.link.Value = r
@@ -117,7 +114,7 @@ func (c *coordinator) mention(from lock.Peer, m lock.Message) {
 }
 
 // reconcile drops what a whole report left out: its Release was lost.
-func (c *coordinator) reconcile(a *account) {
+func (c *coordinator) reconcile(a *client) {
 	var names []string
 	for _, r := range a.requests {
 		if r.report != a.reports {
@@ -184,7 +181,6 @@ func (c *coordinator) serve(name string, l *line) {
 	}
 	if l.Idle() {
 		delete(c.lines, name)
-		c.spareLines.put(l)
 	}
 }
 
@@ -207,7 +203,7 @@ func (c *coordinator) deny(r *request, held bool) {
 	c.drop(r)
 }
 
-// drop ends r, which must not be used again, and returns the line it was in.
+// drop ends r, and returns the line it was in.
 func (c *coordinator) drop(r *request) *line {
 	l := r.line
 	if l == nil {
@@ -216,15 +212,14 @@ func (c *coordinator) drop(r *request) *line {
 		l.holders.Remove(&r.link)
 		l.Remove(&r.Waiter)
 	}
-	delete(c.accounts[r.peer].requests, r.peerSeq)
-	c.spareRequests.put(r)
+	delete(c.clients[r.peer].requests, r.peerSeq)
 	return l
 }
 
 func (c *coordinator) lineFor(name string) *line {
 	l := c.lines[name]
 	if l == nil {
-		l = c.spareLines.get()
+		l = new(line)
 		c.lines[name] = l
 	}
 	return l

@@ -1,6 +1,7 @@
 package central
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -9,9 +10,9 @@ import (
 
 // node speaks for one peer's waiters. The line itself is at the coordinator.
 type node struct {
-	out         *lock.Output
-	leader      lock.Peer
-	coordinator *coordinator // nil unless this node is the leader
+	out           *lock.Output
+	coordinatorAt lock.Peer
+	coordinator   *coordinator // nil unless this node is the coordinator
 
 	waiters map[uint64]*lock.Waiter // holders too, by Seq
 	asking  map[string]int          // how many of a name's waiters have no grant
@@ -40,13 +41,13 @@ func (n *node) Receive(from lock.Peer, m lock.Message) {
 	switch {
 	case n.coordinator != nil:
 		n.coordinator.receive(from, m)
-	case from == n.leader:
+	case from == n.coordinatorAt:
 		n.answered(m)
 	}
 }
 
 func (n *node) Reconnected(p lock.Peer) {
-	if p == n.leader && n.coordinator == nil {
+	if p == n.coordinatorAt && n.coordinator == nil {
 		n.report()
 	}
 }
@@ -67,9 +68,9 @@ func (n *node) Awaits(name string) (peers lock.Set) {
 	case n.asking[name] == 0:
 	case n.coordinator != nil:
 		peers = n.coordinator.awaits(name)
-		peers.Remove(n.leader)
+		peers.Remove(n.coordinatorAt)
 	default:
-		peers.Add(n.leader)
+		peers.Add(n.coordinatorAt)
 	}
 	return peers
 }
@@ -79,6 +80,19 @@ func (n *node) Counter() uint32 {
 		return n.coordinator.counter
 	}
 	return n.counter
+}
+
+func (n *node) Held(p lock.Peer) iter.Seq2[string, lock.Mode] {
+	if n.coordinator == nil || n.coordinator.unreported.Has(p) {
+		return nil
+	}
+	return func(yield func(string, lock.Mode) bool) {
+		for _, r := range n.coordinator.clients[p].requests {
+			if r.Held && !yield(r.Name, r.Mode) {
+				return
+			}
+		}
+	}
 }
 
 // answered handles the coordinator's Grant or Busy.
@@ -163,9 +177,9 @@ func (n *node) send(m lock.Message) {
 	m.Counter = n.serial
 	n.serial++
 	if n.coordinator != nil {
-		n.coordinator.receive(n.leader, m)
+		n.coordinator.receive(n.coordinatorAt, m)
 	} else {
-		n.out.Send(n.leader, m)
+		n.out.Send(n.coordinatorAt, m)
 	}
 }
 

@@ -77,6 +77,10 @@ func statusRows(s client.Status) (rows [][]string) {
 	add("Algorithm", "%s", s.Algorithm)
 	add("Coordinator", "%s", s.Coordinator)
 	add("Members", "%d of %d active", s.Active, s.Members)
+	add("Suspended", "%s", nameList(s.Suspended))
+	if s.Barred > 0 {
+		add("Barred", "%d waiting for a suspended member: %s", s.Barred, nameList(s.BarredNames))
+	}
 	add("Failing disks", "%s", nameList(s.FailingDisks))
 	if s.CanStop {
 		add("Can stop", "yes")

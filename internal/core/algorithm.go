@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/ralock/ralock/internal/central"
 	"github.com/ralock/ralock/internal/clock"
@@ -16,7 +17,9 @@ import (
 // DefaultAlgorithm is the algorithm of a new cluster.
 const DefaultAlgorithm = "ra"
 
-var algorithms = map[string]lock.New{DefaultAlgorithm: ra.New, "central": central.New}
+const centralAlgorithm = membership.Central
+
+var algorithms = map[string]lock.New{DefaultAlgorithm: ra.New, centralAlgorithm: central.New}
 
 // CheckAlgorithm returns an error for an algorithm that this build lacks.
 func CheckAlgorithm(name string) error {
@@ -33,8 +36,15 @@ func (s *Site) Connected(id membership.ID, now Now) {
 		s.algorithm.Reconnected(p)
 		s.collect()
 		s.repeatSlotQueries()
-		s.finish()
 	}
+	if p, ok := s.position(id); ok {
+		delete(s.accounts.arriving, p)
+		if s.view.Active().Has(p) {
+			s.accounts.owedTo.Add(p)
+			s.scheduleAccounts()
+		}
+	}
+	s.finish()
 }
 
 // ReceiveMember handles a message about views or leases.
@@ -56,7 +66,12 @@ func (s *Site) receive(m *Message) {
 			s.early = nil // that view is over already
 		}
 		s.early = append(s.early, *m)
-	case m.Epoch == s.view.Epoch:
+	case m.Epoch < s.view.Epoch:
+	case m.Kind.IsAccount():
+		if p, ok := s.position(m.Peer); ok {
+			s.receiveAccount(p, &m.Message)
+		}
+	default:
 		if p, ok := s.peer(m.Peer); ok {
 			s.dispatch(p, &m.Message)
 		}
@@ -85,25 +100,38 @@ func (s *Site) send(to lock.Peer, m lock.Message) {
 
 // peer returns the position of a node that this one runs the algorithm with.
 func (s *Site) peer(id membership.ID) (lock.Peer, bool) {
-	if !s.Members.Participates() {
+	p, ok := s.position(id)
+	return p, ok && s.Members.Participates() && s.group.Peers.Has(p)
+}
+
+// position returns that of another member.
+func (s *Site) position(id membership.ID) (lock.Peer, bool) {
+	if s.view == nil || id == s.Members.ID() {
 		return 0, false
 	}
-	p, ok := s.view.Find(id)
-	return p, ok && s.group.Peers.Has(p) && p != s.group.Self
+	return s.view.Find(id)
 }
 
 // restartAlgorithm starts over in the current view. Holders keep holding, and
 // waiters keep their numbers.
 func (s *Site) restartAlgorithm() {
-	s.view, s.open = s.Members.View(), false
-	// Outside the view, the node keeps its waiters in line and lets none enter.
+	s.lists = s.carryLists(s.Members.View())
+	s.unbarForView()
+	s.view, s.open, s.suspended, s.asked = s.Members.View(), false, lock.Set{}, lock.Set{}
+	// Unless it is active, the node keeps its waiters in line and lets none enter.
 	s.group = lock.Group{Peers: lock.FirstPeers(1), MaxCounter: s.maxCounter}
 	start := algorithms[DefaultAlgorithm]
 	if s.Members.Participates() {
 		s.group.Self, _ = s.Members.Self()
 		s.group.Peers, start = s.view.Active(), algorithms[s.view.Algorithm]
+		s.group.Coordinator, _ = s.view.Find(s.view.Coordinator)
+		s.suspended = s.view.Suspended()
 	}
 	s.algorithm = start(s.group, s.carried(), &s.decided)
+	if permissive, ok := s.algorithm.(lock.Permissive); ok {
+		permissive.Age(time.Duration(s.now.Lease))
+	}
+	s.restartAccounts()
 	s.slots.forgetListeners()
 	s.collect()
 	s.repeatSlotQueries()
@@ -143,8 +171,24 @@ func (s *Site) collect() {
 			denied++
 		}
 	}
-	for _, e := range d.Sends {
+	for i := range d.Sends {
+		e := &d.Sends[i]
+		s.noteSend(e)
 		s.out.LockMessages = append(s.out.LockMessages, Message{Peer: s.view.Members[e.To].ID, Epoch: s.view.Epoch, Message: e.Message})
 	}
-	d.Sends, d.Granted, d.Denied = reuse(d.Sends), reuse(d.Granted), reuse(d.Denied)
+	if len(d.Unused) > 0 && s.group.Peers.Len() > 1 {
+		s.accounts.unused = append(s.accounts.unused, d.Unused...)
+	}
+	d.Sends, d.Granted, d.Denied, d.Unused = reuse(d.Sends), reuse(d.Granted), reuse(d.Denied), reuse(d.Unused)
+}
+
+// noteSend lists a use that is being permitted, or awaits a sign of life from a peer that is asked.
+func (s *Site) noteSend(e *lock.Envelope) {
+	switch e.Kind {
+	case lock.Reply:
+		s.lists[e.To].add(e.Name, e.Mode)
+	case lock.Request, lock.SlotQuery:
+		s.asked.Add(e.To)
+		s.probeAt = min(s.probeAt, s.now.Lease.Add(membership.ProbeAfter))
+	}
 }

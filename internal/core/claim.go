@@ -55,6 +55,7 @@ type Claim struct {
 	at     int     // the step that it waits for
 	single [1]step // most claims need no more
 	search *slotSearch
+	bar    *bar
 
 	place         int // in the heap of deadlines, from 1
 	link, tryLink list.Link[Claim]
@@ -171,6 +172,9 @@ func (s *Site) refuse(c *Claim, kind ipc.EventKind, why string) {
 func (s *Site) end(c *Claim) {
 	if c.Holds() {
 		s.note(Freed, c)
+		if s.Members.IsSuspended() {
+			s.accountChanged(s.self())
+		}
 	}
 	s.withdraw(c)
 	s.setState(c, Ended)

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ralock/ralock/internal/central"
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/membership"
@@ -45,14 +44,20 @@ func (s *Site) Problem(now clock.Time) (problem string, waitingFor []string) {
 		missing := v.Names(lock.FirstPeers(len(v.Members)).Minus(reached))
 		return fmt.Sprintf("no majority: this node reaches %d of %d members and needs %d; waiting for %s",
 			reached.Len(), len(v.Members), v.Majority(), strings.Join(missing, ", ")), missing
+	case s.Members.IsSuspended():
+		return "this node is suspended, until every active member has heard from it promptly for a while", silent
+	case !s.unknown().Empty():
+		unknown := v.LesseeNames(s.unknown())
+		return fmt.Sprintf("%s is suspended and may hold any lock; locks wait for an answer, or for its lease to end (%v)",
+			strings.Join(unknown, ", "), v.Lease), unknown
 	case len(silent) > 0:
-		return fmt.Sprintf("%s went silent or restarted; locks wait for an answer, or for its lease to end (%v)",
-			strings.Join(silent, ", "), v.Lease), silent
+		return fmt.Sprintf("%s went silent or restarted; locks wait for an answer, or for it to be suspended",
+			strings.Join(silent, ", ")), silent
 	case !isMember:
 		return "this node is waiting to be admitted", silent
 	case v.Recovered:
 		return "the cluster was recovered, and is waiting for all earlier leases to end", silent
-	case v.Active().Has(s.self()) && !s.Members.Participates():
+	case v.Lessees().Has(s.self()) && !s.Members.Participates():
 		return "this node restarted, and is waiting for its last process's lease to end", silent
 	case !s.open:
 		return "this node is waiting for a lease", silent
@@ -62,10 +67,13 @@ func (s *Site) Problem(now clock.Time) (problem string, waitingFor []string) {
 
 // Coordinator returns the name of the coordinator, if the algorithm has one.
 func (s *Site) Coordinator() string {
-	if s.view == nil || s.view.Algorithm != "central" || s.view.Active().Empty() {
+	if s.view == nil {
 		return ""
 	}
-	return s.view.Members[central.Coordinator(s.view.Active())].Name
+	if p, ok := s.view.Find(s.view.Coordinator); ok {
+		return s.view.Members[p].Name
+	}
+	return ""
 }
 
 func (s *Site) self() lock.Peer {

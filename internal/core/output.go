@@ -18,6 +18,8 @@ type Output struct {
 	Events []Event
 	// Changes are for the log, the metrics and those who watch.
 	Changes []Change
+	// Reroute lists the peers whose link seems dead, so that another way should be tried.
+	Reroute []membership.ID
 	// Save says to store Members.Unsaved, unless a save is under way.
 	Save bool
 	// Wake is when Tick is next due.
@@ -59,7 +61,8 @@ func (s *Site) Take() Output {
 	out := s.out
 	out.MemberMessages = s.Members.Sends
 	out.Save = s.Members.Dirty()
-	out.Wake = min(s.Members.Wake(), s.deadlines.first())
+	out.Wake = min(s.Members.Wake(), s.deadlines.first(), s.probeAt, s.accounts.dueAt)
+	out.Reroute, s.Members.Reroute = s.Members.Reroute, nil
 
 	s.Members.Sends = reuse(out.MemberMessages)
 	s.out.LockMessages = reuse(out.LockMessages)

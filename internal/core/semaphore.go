@@ -126,23 +126,46 @@ func (s *Site) onSlotNews(from lock.Peer, m *lock.Message) {
 	search := c.search
 	if m.Kind == lock.SlotsTaken {
 		search.unanswered.Remove(from)
-		search.taken.addEncoded(m.Slots)
+		search.taken.addEncoded(m.Data)
 	} else if int(m.Counter) < c.Request.Limit {
 		search.taken.remove(int(m.Counter))
 	}
 
 	// Searches start at different slots, so that few try the same one.
 	start := int(search.query%ipc.MaxLimit)*len(s.view.Members) + int(s.group.Self)
-	slot, found := search.taken.union(&search.denied).firstFree(start, c.Request.Limit)
+	slot, found, bar := s.firstOpenSlot(c, start)
 	switch {
 	case found && search.unanswered.Empty():
 		s.askForSlot(c, slot)
 	case found || c.steps[c.at].kind == awaitSlot: // more news will come
+	case c.Request.Try && bar != nil:
+		s.barTry(c, bar)
 	case c.Request.Try:
 		s.deny(c, !search.onlyLine)
 	default:
 		s.endSlotSearch(c)
 		c.at++
 		s.takeStep(c)
+	}
+}
+
+// firstOpenSlot returns a slot that a search may try. Without one, it returns the bar
+// on a slot, if any, that a silent member may have.
+func (s *Site) firstOpenSlot(c *Claim, start int) (slot int, found bool, doubtful *bar) {
+	closed := c.search.taken.union(&c.search.denied)
+	for {
+		slot, found = closed.firstFree(start, c.Request.Limit)
+		if !found {
+			return 0, false, doubtful
+		}
+		b := s.barOn(slotName(c.Request.Name, slot), lock.Exclusive)
+		if b == nil {
+			return slot, true, nil
+		}
+		if !s.isHeld(b) {
+			doubtful = b
+		}
+		closed.add(slot)
+		start = slot
 	}
 }

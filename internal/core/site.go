@@ -4,7 +4,8 @@
 // simulator both drive it.
 //
 // A request arrives in a session (session.go) and becomes a claim (claim.go),
-// which takes its steps (steps.go) in the algorithm (algorithm.go). Whatever the
+// which takes its steps (steps.go) in the algorithm (algorithm.go), and keeps out of
+// what a suspended member may hold (bar.go). Whatever the
 // caller must do about it comes out as one [Output].
 package core
 
@@ -57,18 +58,36 @@ type Site struct {
 	ended, spare *Claim
 
 	slots slots
+
+	// What the other lessees may be using. Only an active node keeps track.
+	lists     []useList // by position in the view
+	suspended lock.Set
+	accounts  accounts
+	barred    list.List[Claim]
+
+	// The peers that have been asked for something since the last probe.
+	asked   lock.Set
+	probeAt clock.Time
 }
 
 // New returns a site. Only tests set maxCounter below lock.MaxCounter.
 func New(members *membership.Machine, maxCounter uint32, now Now) *Site {
-	s := &Site{Members: members, maxCounter: maxCounter, incarnation: members.Incarnation(), slots: newSlots()}
+	s := &Site{Members: members, maxCounter: maxCounter, incarnation: members.Incarnation(), slots: newSlots(), now: now, probeAt: clock.Never}
 	s.restartAlgorithm()
 	s.Tick(now)
 	return s
 }
 
 // Tick lets time pass.
-func (s *Site) Tick(now Now) { s.Update(now, (*membership.Machine).Tick) }
+func (s *Site) Tick(now Now) {
+	if now.Lease >= s.probeAt {
+		if s.counts[Waiting] > 0 {
+			s.Members.Probe(s.asked, now.Lease)
+		}
+		s.asked, s.probeAt = lock.Set{}, clock.Never
+	}
+	s.Update(now, (*membership.Machine).Tick)
+}
 
 // Update applies a change to the membership machine, and follows its effects.
 func (s *Site) Update(now Now, change func(*membership.Machine, clock.Time)) {
@@ -114,12 +133,19 @@ func (s *Site) follow() {
 		}
 	}
 	if s.view != s.Members.View() {
+		if s.Members.IsSuspended() { // a waiter must not keep others out of what it has taken on its way
+			for _, c := range slices.Collect(s.claims.All()) {
+				s.startOver(c)
+			}
+		}
 		s.restartAlgorithm()
 	}
 	if !s.open && s.mayGrant() {
 		s.allow(true)
+		s.liftBars()
 	}
 	s.sweep()
+	s.giveAccounts()
 	s.finish()
 }
 
@@ -132,7 +158,7 @@ func (s *Site) allow(open bool) {
 // mayGrant reports whether a new holder would have time to renew its lease.
 func (s *Site) mayGrant() bool {
 	end := s.Members.LeaseEnd()
-	if end == 0 {
+	if end == 0 || !s.Members.Participates() {
 		return false
 	}
 	t := s.Members.View().Timing()

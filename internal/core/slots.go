@@ -86,7 +86,7 @@ func (s *Site) freeSlot(c *Claim) {
 func (s *Site) onSlotQuery(from lock.Peer, m *lock.Message) {
 	answer := lock.Message{Kind: lock.SlotsTaken, Seq: m.Seq}
 	if p := s.slots.pools[m.Name]; p != nil {
-		answer.Slots = p.taken.encode()
+		answer.Data = p.taken.encode()
 		if !m.Try {
 			p.listeners = slices.DeleteFunc(p.listeners, func(l listener) bool { return l.peer == from })
 			p.listeners = append(p.listeners, listener{from, m.Seq, int(m.Counter)})

@@ -77,6 +77,16 @@ func (s *Site) onGranted(w *lock.Waiter) {
 	if c == nil { // given up since
 		return
 	}
+	if b := s.barOn(w.Name, w.Mode); b != nil {
+		s.onBarred(c, b)
+	} else {
+		s.advance(c)
+	}
+}
+
+// advance moves a claim on from the step that it has just been given.
+func (s *Site) advance(c *Claim) {
+	w := &c.steps[c.at].Waiter
 	switch kind := c.steps[c.at].kind; {
 	case kind == trySlot || kind == awaitSlot:
 		s.takeSlot(c)
@@ -101,15 +111,16 @@ func (s *Site) onDenied(d lock.Denial) {
 	step.asked = false
 	if step.kind == trySlot {
 		s.onSlotDenied(c, d.Held)
+	} else if b := s.barOn(step.Name, step.Mode); b != nil { // what stood in its way may be barred itself
+		s.barTry(c, b)
 	} else {
 		s.deny(c, d.Held && step.kind == keep)
 	}
 }
 
-// startOver sends a waiter back to its first step at the end of an incarnation.
-// The locks that it had taken on its way were lost like any others.
+// startOver sends a waiter back to its first step, if it has taken any locks on its way.
 func (s *Site) startOver(c *Claim) {
-	if c.State == Waiting && c.at > 0 {
+	if c.State == Waiting && (c.at > 0 || c.bar != nil) {
 		s.park(c)
 		s.collect()
 		s.enqueue(c)
@@ -127,6 +138,7 @@ func (s *Site) park(c *Claim) {
 func (s *Site) withdraw(c *Claim) {
 	s.releaseSteps(c, func(*step) bool { return true })
 	s.endSlotSearch(c)
+	s.clearBar(c)
 	if c.Holds() && c.Request.Limit > 0 {
 		s.freeSlot(c)
 	}
@@ -156,6 +168,8 @@ func (c *Claim) Seq(name string) uint64 {
 // Awaits returns the members whose answer stands between a claim and its next step.
 func (s *Site) Awaits(c *Claim) []string {
 	switch {
+	case c.bar != nil:
+		return s.view.LesseeNames(s.barring(c.bar))
 	case c.State != Waiting || !s.Members.Participates():
 		return nil
 	case c.steps[c.at].asked:

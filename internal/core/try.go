@@ -54,9 +54,12 @@ func (s *Site) reviewTries() {
 func (s *Site) reviewTry(c *Claim, troubled bool) {
 	switch {
 	case !c.waits(): // decided since
+	case c.bar != nil && !s.barring(c.bar).Empty():
+		s.barTry(c, c.bar)
 	case c.lastLook && troubled:
 		s.giveUp(c)
 	case c.State == Parked && !troubled:
+		s.clearBar(c)
 		s.enqueue(c)
 	}
 	s.collect()
@@ -64,5 +67,8 @@ func (s *Site) reviewTry(c *Claim, troubled bool) {
 
 func (s *Site) giveUp(c *Claim) {
 	problem, _ := s.Problem(s.now.Lease)
+	if c.bar != nil {
+		problem = s.explainBar(c.bar)
+	}
 	s.refuse(c, ipc.Unavailable, cmp.Or(problem, "the other members did not answer in time"))
 }

@@ -1,5 +1,10 @@
 package lock
 
+import (
+	"iter"
+	"time"
+)
+
 // Algorithm is one node's part of a mutual exclusion algorithm, for one view.
 // It is a pure state machine: each method only appends to the Output that the
 // instance was made with, and the same calls give the same output.
@@ -24,15 +29,38 @@ type Algorithm interface {
 	Counter() uint32
 }
 
+// Permissive is an algorithm in which a node enters only with a Reply from every
+// peer, and may keep that permission. So each peer knows what it may be using.
+type Permissive interface {
+	Algorithm
+	// Uses yields each name that the node holds, waits for or keeps a permission
+	// for, with the strongest such mode.
+	Uses() iter.Seq2[string, Mode]
+	// InUse reports whether Uses has a name.
+	InUse(name string) bool
+	// Age drops the permissions that have gone unused for about a second. Call it
+	// a few times a second, with the time since any fixed moment.
+	Age(now time.Duration)
+}
+
+// Coordinated is an algorithm in which only the coordinator sees who enters.
+type Coordinated interface {
+	Algorithm
+	// Held yields what a peer may hold. It returns nil unless this node is the
+	// coordinator and has had that peer's report.
+	Held(p Peer) iter.Seq2[string, Mode]
+}
+
 // New makes an algorithm's instance for a view. The node's holders and waiters
 // are carried over from the last view, in order of Seq, and keep their numbers.
 type New func(g Group, carried []*Waiter, out *Output) Algorithm
 
 // Group is who takes part in a view.
 type Group struct {
-	Self       Peer
-	Peers      Set    // everyone, Self included
-	MaxCounter uint32 // the last fencing counter that may be granted
+	Self        Peer
+	Peers       Set    // everyone, Self included
+	Coordinator Peer   // for an algorithm that has one
+	MaxCounter  uint32 // the last fencing counter that may be granted
 }
 
 // Output is the work that an algorithm leaves for its caller, who empties it.
@@ -40,6 +68,8 @@ type Output struct {
 	Sends   []Envelope
 	Granted []*Waiter
 	Denied  []Denial
+	// Unused lists names that a Permissive algorithm may have stopped using.
+	Unused []string
 }
 
 // Envelope is a message and its addressee, who is never the sender.

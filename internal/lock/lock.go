@@ -45,8 +45,12 @@ const (
 
 	// These find a free slot of a semaphore, under either algorithm.
 	SlotQuery  // asks which slots of Name are taken; unless Try, also for news of one below Counter
-	SlotsTaken // answers with Slots
+	SlotsTaken // answers with a bit for each slot, in Data
 	SlotFreed  // is that news: the slot Counter
+
+	// These tell which names a node may be using, in case it is suspended.
+	Account // piece Counter of all the uses of the lessee Seq, in Data; Held marks the last
+	Unused  // Data lists names that the sender no longer uses
 
 	Kinds = iota
 )
@@ -54,9 +58,12 @@ const (
 func (k Kind) String() string {
 	return [Kinds]string{
 		"request", "reply", "busy", "grant", "release", "report", "holding", "reported",
-		"slot-query", "slots-taken", "slot-freed",
+		"slot-query", "slots-taken", "slot-freed", "account", "unused",
 	}[k]
 }
+
+// IsAccount reports whether this kind is sent whatever the locks do, like a heartbeat.
+func (k Kind) IsAccount() bool { return k == Account || k == Unused }
 
 // IsAnswer reports whether the REPLY handler takes this kind; the REQUEST
 // handler takes the others.
@@ -76,8 +83,11 @@ type Message struct {
 	// it. A Busy that repeats it is for that try, and the reader keeps its place.
 	Behind uint64
 	Name   string
-	Slots  string // a bit for each slot, without the zero bytes at the end
+	Data   string // at most MaxData bytes
 }
+
+// MaxData bounds the Data of a message.
+const MaxData = 64 << 10
 
 // A fencing token is an epoch above a counter, 53 bits in all so that it
 // survives JSON.

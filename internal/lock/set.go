@@ -53,3 +53,9 @@ func FirstPeers(n int) (s Set) {
 	}
 	return s
 }
+
+// Union returns the peers that are in s or t.
+func (s Set) Union(t Set) Set { return Set{s[0] | t[0], s[1] | t[1], s[2] | t[2], s[3] | t[3]} }
+
+// Intersect returns the peers that are in both s and t.
+func (s Set) Intersect(t Set) Set { return Set{s[0] & t[0], s[1] & t[1], s[2] & t[2], s[3] & t[3]} }

@@ -24,12 +24,18 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("ralock_epoch", float64(s.Epoch), "Number of the current view.")
 	gauge("ralock_members", float64(s.Members), "Members in the current view.")
 	gauge("ralock_members_active", float64(s.Active), "Members that are not down.")
+	gauge("ralock_members_suspended", float64(len(s.Suspended)), "Members that are suspended, or whose earlier process is.")
+	gauge("ralock_waiters_barred", float64(s.Barred), "Requests at this agent that wait for a suspended member.")
 	gauge("ralock_lease_seconds", float64(s.Lease), "Length of the cluster's lease.")
 	gauge("ralock_lease_left_seconds", float64(s.LeaseLeft), "What remains of this agent's lease.")
 	gauge("ralock_clients", float64(s.Clients), "Local clients connected.")
 	gauge("ralock_holders", float64(s.Held), "Locks held through this agent.")
 	gauge("ralock_waiters", float64(s.Waiting), "Requests waiting at this agent.")
 
+	suspended := prometheus.NewDesc("ralock_member_suspended", "1 for each suspended member.", []string{"member"}, nil)
+	for _, name := range s.Suspended {
+		out <- prometheus.MustNewConstMetric(suspended, prometheus.GaugeValue, 1, name)
+	}
 	heartbeats := prometheus.NewDesc("ralock_heartbeats_sent_total", "Heartbeats and acknowledgements sent.", nil, nil)
 	out <- prometheus.MustNewConstMetric(heartbeats, prometheus.CounterValue, float64(s.Heartbeats))
 	sent := prometheus.NewDesc("ralock_messages_sent_total", "Lock messages sent.", []string{"kind"}, nil)

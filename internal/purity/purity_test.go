@@ -27,7 +27,7 @@ var pure = []string{
 // standard is what pure code may import of the standard library. The functions
 // of io and bufio work only on what their caller gives them.
 var standard = []string{
-	"bufio", "bytes", "cmp", "container/heap", "encoding", "encoding/binary", "encoding/json", "errors", "fmt", "io", "iter",
+	"bufio", "bytes", "cmp", "container/heap", "crypto/sha256", "encoding", "encoding/binary", "encoding/json", "errors", "fmt", "io", "iter",
 	"maps", "math", "math/bits", "reflect", "slices", "sort", "strconv", "strings", "time", "unicode", "unicode/utf8", "unsafe",
 }
 

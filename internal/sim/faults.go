@@ -65,7 +65,7 @@ func (t *trial) fault(h *host) {
 			return
 		}
 	}
-	switch t.rand.IntN(15) {
+	switch t.rand.IntN(17) {
 	case 0, 1:
 		h.crash()
 		t.during(t.span(), h.start)
@@ -99,7 +99,20 @@ func (t *trial) fault(h *host) {
 				t.during(t.upTo(t.config.Lease), h.start)
 			}
 		}
-	case 14:
+	case 14: // a host keeps crashing
+		for at, i := time.Duration(0), 0; i < 4; i++ {
+			t.during(at, func() {
+				h.crash()
+				h.start()
+			})
+			at += t.upTo(t.config.Lease / 4)
+		}
+	case 15: // one host stutters, and another fails just as it is suspended or back
+		d := 200*time.Millisecond + t.upTo(400*time.Millisecond)
+		h.pause()
+		t.during(d, h.resume)
+		t.during(pick(t.World, d, d+500*time.Millisecond)+t.upTo(300*time.Millisecond), func() { t.fault(other) })
+	case 16:
 		pace := pick(t.World, 0, 10*t.net.latency, t.config.Lease/4)
 		for _, h := range t.hosts { // a fleet scales in
 			if !t.net.spared[h.index] && !t.oneIn(3) {

@@ -25,6 +25,7 @@ type judge struct {
 	step    int
 
 	grants, losses int
+	suspensions    [maxHosts]int
 }
 
 // nodeLease is an incarnation's right to have holders, until a true time.
@@ -92,14 +93,24 @@ func (j *judge) installed(h *host, v *membership.View) {
 		return
 	}
 	if j.world.config.Trace != nil {
-		j.world.tracef("%v installs epoch %d: %s, lease %v, members %v, active %v", h, v.Epoch, v.Algorithm, v.Lease,
-			v.Names(lock.FirstPeers(len(v.Members))), v.Names(v.Active()))
+		j.world.tracef("%v installs epoch %d: %s, lease %v, members %v, active %v, suspended %v", h, v.Epoch, v.Algorithm, v.Lease,
+			v.Names(lock.FirstPeers(len(v.Members))), v.Names(v.Active()), v.LesseeNames(v.Suspended()))
 	}
 	j.views[v.Epoch] = v
 	if j.newest == nil || v.Epoch > j.newest.Epoch {
+		j.countSuspensions(v)
 		j.newest = v
 		for _, l := range append(j.leases[:], j.orphans...) {
 			j.checkLease(l)
+		}
+	}
+}
+
+func (j *judge) countSuspensions(v *membership.View) {
+	for p := range v.InState(membership.Suspended).All() {
+		was, known := j.newest.FindLessee(v.Lessee(p))
+		if h := j.world.byID(v.Members[p].ID); h != nil && known && j.newest.Active().Has(was) {
+			j.suspensions[h.index]++
 		}
 	}
 }
@@ -109,8 +120,8 @@ func (j *judge) checkLease(l nodeLease) {
 	if l.end <= j.world.now || v.Recovered {
 		return
 	}
-	if p, ok := v.Find(l.id); !ok || !v.Active().Has(p) || v.Members[p].Incarnation != l.run {
-		j.world.failf("member %d has a lease until %v, but its run is not active in epoch %d", l.id, l.end, v.Epoch)
+	if _, ok := v.FindLessee(membership.Lessee{ID: l.id, Incarnation: l.run}); !ok {
+		j.world.failf("member %d has a lease until %v, but is down in epoch %d", l.id, l.end, v.Epoch)
 	}
 }
 

@@ -12,10 +12,11 @@ import (
 // connection, and keep their order. Membership messages get
 // less than that: each may be lost, repeated or overtaken.
 type network struct {
-	latency time.Duration
-	spikes  time.Duration // one message in ten is delayed by up to this
-	loss    int           // percent of membership messages
-	relays  bool          // whether links go round a cut
+	latency      time.Duration
+	spikes       time.Duration // one message in ten is delayed by up to this
+	loss         int           // percent of membership messages
+	lockMessages int           // sent so far, without accounts
+	relays       bool          // whether links go round a cut
 
 	cut   [maxHosts][maxHosts]bool // from, to
 	lag   [maxHosts][maxHosts]time.Duration
@@ -62,6 +63,9 @@ func (w *World) open(from *host, id membership.ID) (*host, *pipe) {
 }
 
 func (w *World) sendLock(from *host, m *core.Message) {
+	if !m.Kind.IsAccount() {
+		w.net.lockMessages++
+	}
 	to, p := w.open(from, m.Peer)
 	if p == nil {
 		return
@@ -102,6 +106,9 @@ func (w *World) disconnect(a, b *host) {
 		p := &w.net.pipes[from.index][ends[1].index]
 		if p.flowing && w.oneIn(2) {
 			from.update(func(m *membership.Machine, t clock.Time) { m.Suspect(id, t) })
+			if ends[1].site == nil && w.oneIn(2) { // and the next dial is refused
+				from.update(func(m *membership.Machine, t clock.Time) { m.Accuse(id, t) })
+			}
 		}
 		p.flowing = false
 	}

@@ -177,15 +177,24 @@ func (t *trial) heal() {
 	t.net.spikes, t.net.loss = 0, 0
 	t.topologyChanged()
 	t.runFor(inFlight + 2*time.Millisecond)
-	for _, h := range t.running() { // as an agent outside the cluster keeps greeting its sponsors
-		if _, member := h.site.Members.Self(); !member {
-			for _, sponsor := range t.running() {
+	t.greetSponsors()
+	t.after(t.config.Lease/2, t.greetSponsors)
+	if t.theme == disaster {
+		t.recover()
+	}
+}
+
+// greetSponsors does what an agent keeps doing while it is out of touch with its cluster.
+func (t *trial) greetSponsors() {
+	for _, h := range t.running() {
+		if _, member := h.site.Members.Self(); member && h.site.Members.Quorate(h.clock()) {
+			continue
+		}
+		for _, sponsor := range t.running() {
+			if sponsor != h {
 				h.update(func(m *membership.Machine, now clock.Time) { m.Connected(sponsor.disk.ID, now) })
 			}
 		}
-	}
-	if t.theme == disaster {
-		t.recover()
 	}
 }
 
@@ -234,10 +243,20 @@ func (t *trial) demandProgress() {
 	if t.theme == wiping {
 		limit *= 2 // the host that was wiped waits for its old self to be removed
 	}
-	if !t.runUntil(limit, served(probes)) {
+	// A host that has been suspended more than once must first serve its probation.
+	var prompt []*job
+	var probation time.Duration
+	for _, j := range probes {
+		if strikes := t.judge.suspensions[j.host.index]; strikes > 1 {
+			probation = max(probation, membership.Probation(strikes)*11/10)
+		} else {
+			prompt = append(prompt, j)
+		}
+	}
+	if !t.runUntil(limit, served(prompt)) || !t.runUntil(limit+probation, served(probes)) {
 		t.stalled("a free lock was not granted in time", probes)
 	}
-	if !t.runUntil(4*t.longest, func() bool {
+	if !t.runUntil(4*t.longest+probation, func() bool {
 		for _, j := range t.jobs {
 			j.work = 0
 			if j.entered {
@@ -252,7 +271,7 @@ func (t *trial) demandProgress() {
 		t.stalled("a waiter was never served", t.jobs)
 	}
 
-	t.runUntil(2*t.longest, func() bool {
+	t.runUntil(2*t.longest+time.Minute, func() bool {
 		return !slices.ContainsFunc(t.running(), func(h *host) bool {
 			problem, _ := h.site.Problem(h.clock())
 			return problem != ""

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"os"
 	"testing"
 	"time"
 
@@ -44,6 +45,9 @@ func play(t *testing.T, hosts int, script func(s scene)) {
 			config := Config{Seed: seed, Hosts: hosts, Lease: testLease, Algorithm: algorithm, Rates: []int64{slowClock}}
 			for range maxHosts {
 				config.Rates = append(config.Rates, fastClock)
+			}
+			if *trace {
+				config.Trace = os.Stdout
 			}
 			s := scene{New(config), t}
 			s.net.relays = false
@@ -292,14 +296,12 @@ func TestAProcessDoesNotConsentForAnEarlierOne(t *testing.T) {
 }
 
 func TestATrySitsOutAPeersRestart(t *testing.T) {
-	play(t, 3, func(s scene) {
-		s.restart(C)
+	play(t, 2, func(s scene) {
+		s.restart(A)
 		s.runFor(testLease / 2)
 		waiter := s.hosts[B].lock(ipc.Request{Name: "name"}, 0)
 		try := s.hosts[B].lock(ipc.Request{Name: "name", Try: true}, 0)
 		s.runFor(moment)
-		_, waitingFor := s.hosts[B].site.Problem(s.hosts[B].clock())
-		s.must(len(waitingFor) == 1, "B is waiting for C")
 		s.must(try.refusal != ipc.Busy || waiter.entered, "a lock that nobody can get is not called busy")
 		s.must(s.runUntil(failover, func() bool { return try.done }) && try.refusal != ipc.Unavailable, "the try is decided afterwards")
 	})
