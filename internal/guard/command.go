@@ -57,13 +57,25 @@ func explainStart(err error) (status int, reason string) {
 	return statusCannotRun, err.Error()
 }
 
+// firstInherited is the lowest descriptor that the command is given. Scripts
+// redirect 3 to 9 as they please.
+const firstInherited = 10
+
+// reserveInherited keeps the guardian's own files off that descriptor, until free is called.
+func reserveInherited() (free func()) {
+	fd, err := unix.FcntlInt(uintptr(syscall.Stdin), unix.F_DUPFD_CLOEXEC, firstInherited)
+	if err != nil {
+		return func() {}
+	}
+	return func() { _ = syscall.Close(fd) }
+}
+
 // inheritable duplicates file to a descriptor that survives exec.
 func inheritable(file *os.File) (fd int, err error) {
-	const lowest = 10 // scripts redirect 3 to 9 as they please
 	raw, err := file.SyscallConn()
 	if err != nil {
 		return 0, err
 	}
-	closed := raw.Control(func(old uintptr) { fd, err = unix.FcntlInt(old, unix.F_DUPFD, lowest) })
+	closed := raw.Control(func(old uintptr) { fd, err = unix.FcntlInt(old, unix.F_DUPFD, firstInherited) })
 	return fd, cmp.Or(closed, err)
 }

@@ -67,6 +67,7 @@ func (g *guardian) say(format string, args ...any) {
 
 // work takes the lock, runs the command, and returns the exit status.
 func (g *guardian) work() int {
+	freeDescriptor := reserveInherited()
 	var err error
 	g.family, err = newFamily()
 	if err != nil {
@@ -83,7 +84,7 @@ func (g *guardian) work() int {
 		g.say("got the lock %q after %v", g.job.Lock.Name, brief(time.Since(began)))
 	}
 
-	connection, err := g.shareConnection()
+	connection, err := g.shareConnection(freeDescriptor)
 	if err != nil {
 		g.release(client.Unused)
 		g.say("the command was not started: %v", err)
@@ -109,12 +110,13 @@ func (g *guardian) work() int {
 // shareConnection gives run a duplicate of the connection to the agent, and
 // returns another for the command to inherit. The agent keeps the lock while
 // any of them is open, whichever processes are killed.
-func (g *guardian) shareConnection() (fd int, err error) {
+func (g *guardian) shareConnection(freeDescriptor func()) (fd int, err error) {
 	file, err := g.client.File()
 	if err != nil {
 		return 0, err
 	}
 	defer file.Close()
+	freeDescriptor()
 	fd, err = inheritable(file)
 	if err != nil {
 		return 0, err

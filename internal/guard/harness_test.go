@@ -114,14 +114,14 @@ func (s *site) start(script string) *job {
 	}
 	go func() { _ = j.Wait(); close(j.done) }()
 	s.Cleanup(func() {
-		if s.Failed() && j.output() != "" {
-			s.Logf("%s\nprinted:\n%s", script, j.output())
-		}
 		select {
 		case <-j.done:
 		default:
 			j.signalGroup(syscall.SIGKILL)
 			<-j.done
+			if s.Failed() {
+				s.Logf("%s\nwas still running, having printed:\n%s", script, j.output())
+			}
 		}
 	})
 	return j

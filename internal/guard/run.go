@@ -168,6 +168,9 @@ func (r *runner) rescue(how syscall.WaitStatus) int {
 	switch {
 	case how.Signaled() && r.got(how.Signal()): // sent to every process, as systemd does
 		return signalStatus(how.Signal())
+	case !r.granted && how.Exited(): // the Go runtime gave up, and has said why
+		r.printer.say("the process that guards the command could not start; is the limit on processes reached?")
+		return statusOSError
 	case !r.granted:
 		r.printer.say("the process that was waiting for the lock %q died", r.name)
 		return statusUnavailable

@@ -20,6 +20,7 @@ func TestCommandRunsAsIfUnwrapped(t *testing.T) {
 		{0, "ABC", `echo abc | ralock run x tr a-c A-C | cat`},
 		{0, "141", `{ ralock run x yes; echo $? >&2; } | head -1`},
 		{0, "three", `ralock run x -c 'echo three >&3' 3>&1`},
+		{0, "", `bash -c 'exec ralock run x test -S /dev/fd/10 10>&-'`},
 		{0, "no interpreter needed", `ralock run x ./plain needed`},
 		{0, "help", `ralock run help printenv RALOCK_LOCK`},
 		{0, "", `test "$(ralock run x printenv RALOCK_TOKEN)" -lt "$(ralock run x printenv RALOCK_TOKEN)"`},
