@@ -48,8 +48,12 @@ type Config struct {
 // Observer is called under the node's mutex, so it must be quick and must not
 // call the node.
 type Observer interface {
+	// Granted is called for each grant, with the time since the request.
 	Granted(waited time.Duration)
+	// Released is called when a holder's work is over, with the time since the grant.
 	Released(held time.Duration)
+	// Lost is called for each lock that is taken from its holder.
 	Lost()
+	// ViewInstalled is called for each new view.
 	ViewInstalled()
 }

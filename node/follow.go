@@ -10,10 +10,10 @@ import (
 // followLocked tells the mesh, the observer and the log of a new view or incarnation.
 func (n *Node) followLocked() {
 	members := n.site.Members
-	if n.run != members.Incarnation() && n.site.Wish() == membership.Serve {
+	if n.incarnation != members.Incarnation() && n.site.Wish() == membership.Serve {
 		n.later(func() { n.log.Warn().Msg("this node's lease has ended, and with it its locks and holds") })
 	}
-	n.run = members.Incarnation()
+	n.incarnation = members.Incarnation()
 	old, view := n.view, members.View()
 	if old == view {
 		return

@@ -35,7 +35,7 @@ type member struct {
 
 	// The node's mutex guards the rest.
 	view         *membership.View       // as last followed
-	run          membership.Incarnation // as last followed
+	incarnation  membership.Incarnation // as last followed
 	problem      string                 // as last logged
 	healthLogged bool
 	joinErr      error // from the last try at the sponsors

@@ -69,7 +69,7 @@ func (n *Node) leave(drain time.Duration) error {
 		return err
 	}
 	if err := n.awaitView(view.Lease, n.site.Members.Departed); err != nil {
-		n.step(n.site.Resume)
+		n.step(n.site.CancelDrain)
 		return fmt.Errorf("this node stays a member: %w", err)
 	}
 	n.mu.Lock()

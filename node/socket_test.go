@@ -47,7 +47,7 @@ func acquire(name string) ipc.Command {
 }
 
 func TestAClientThatDisconnectsFreesItsLocksAndItsPlace(t *testing.T) {
-	c := testcluster.Start(t, 2, testcluster.Options{})
+	c := testcluster.Start(t, 2, testcluster.Options{Lease: 3 * time.Second})
 	holder, _ := dialRaw(t, c.Sockets[0], ipc.Version)
 	if e := holder.ask(t, acquire("job")); e.Kind != ipc.Granted {
 		t.Fatalf("got %+v", e)

@@ -73,7 +73,7 @@ func (n *Node) listen(state membership.State, keys wire.Keyring) error {
 
 	members := membership.New(state, n.Addr(), rand.Uint32(), boottime.Now())
 	self := wire.Identity{ID: state.ID, Process: members.Incarnation(), Addr: n.Addr()}
-	n.site, n.run = core.New(members, lock.MaxCounter, now()), members.Incarnation()
+	n.site, n.incarnation = core.New(members, lock.MaxCounter, now()), members.Incarnation()
 	n.mesh, err = wire.NewMesh(self, keys, links{n}, n.log)
 	if err != nil {
 		return err

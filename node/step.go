@@ -70,7 +70,7 @@ func (n *Node) outputLocked(now clock.Time) {
 		n.failLocked(err)
 		return
 	}
-	if n.view != members.View() || n.run != members.Incarnation() {
+	if n.view != members.View() || n.incarnation != members.Incarnation() {
 		n.followLocked()
 	}
 	out := n.site.Take()

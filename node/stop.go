@@ -78,14 +78,8 @@ func (n *Node) drain(ctx context.Context, wish membership.Wish) error {
 	if n.await(ctx, drained) == nil {
 		return nil
 	}
-	n.step(func(now core.Now) { n.revokeAllLocked("its agent is stopping", now) })
+	n.step(func(now core.Now) { n.site.RevokeAll("its agent is stopping", now) })
 	return n.await(context.Background(), drained)
-}
-
-func (n *Node) revokeAllLocked(why string, now core.Now) {
-	for _, c := range n.site.Claims("") {
-		n.site.Revoke(c, why, now)
-	}
 }
 
 // failLocked stops the node at once. To the others that is a crash.

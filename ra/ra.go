@@ -7,7 +7,10 @@
 // that peer in turn (Carvalho and Roucairol, 1983), so locking a name again
 // costs no message.
 //
-// requester.go is the side that asks, and responder.go the side that answers.
+// It does no I/O, so any program can drive it: make one [Algorithm] on each node with
+// [New], and after each call deliver what it has left in its [Output]. The set of
+// nodes is fixed, and all must answer; package node adds what it takes to survive
+// failures.
 package ra
 
 import (
@@ -18,7 +21,8 @@ import (
 	"github.com/ralock/ralock/internal/lock"
 )
 
-// machine implements lock.Permissive.
+// machine implements lock.Permissive. requester.go is the side that asks, and
+// responder.go the side that answers.
 type machine struct {
 	self       lock.Peer
 	others     lock.Set
@@ -31,9 +35,10 @@ type machine struct {
 	names   table
 }
 
-// New returns a node's state for one view. It starts with no permissions,
-// which is all the recovery that the algorithm needs.
-func New(g lock.Group, carried []*lock.Waiter, out *lock.Output) lock.Algorithm {
+// New returns a node's state. When the group changes, make a new one on every node,
+// with the node's holders and waiters carried over in order of Seq. It starts with no
+// permissions, which is all the recovery that the algorithm needs.
+func New(g Group, carried []*Waiter, out *Output) Algorithm {
 	m := &machine{self: g.Self, others: g.Peers, maxCounter: g.MaxCounter, out: out, names: newTable(len(carried), out)}
 	m.others.Remove(g.Self)
 	for _, w := range carried {

@@ -45,7 +45,8 @@ func (k *Keeper) Count(now clock.Time, underWay int) {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.pace.count(now, underWay); !k.polling && k.pace.brisk(now) {
+	k.pace.count(now, underWay)
+	if !k.polling && k.pace.brisk(now) {
 		k.polling = true
 		k.start <- struct{}{}
 	}

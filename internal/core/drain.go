@@ -28,8 +28,8 @@ func (s *Site) Drain(wish membership.Wish, now Now) {
 	s.finish()
 }
 
-// Resume takes back a Drain for a leave that could not be agreed.
-func (s *Site) Resume(now Now) {
+// CancelDrain takes back a Drain for a leave that could not be agreed.
+func (s *Site) CancelDrain(now Now) {
 	s.begin(now)
 	s.wish = membership.Serve
 	for _, c := range slices.Collect(s.claims.All()) {

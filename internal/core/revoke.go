@@ -5,14 +5,16 @@ import (
 	"github.com/ralock/ralock/internal/ipc"
 )
 
-// Revoke takes a lock from its client, as the end of a lease would.
-func (s *Site) Revoke(c *Claim, why string, now Now) {
+// RevokeAll takes every lock from its client, as the end of a lease would.
+func (s *Site) RevokeAll(why string, now Now) {
 	s.begin(now)
-	s.revoke(c, why)
+	for _, c := range s.Claims("") {
+		s.revoke(c, why)
+	}
 	s.finish()
 }
 
-// Break is an operator's Revoke. A client that runs a program cannot always stop
+// Break revokes one lock, for an operator. A client that runs a program cannot always stop
 // it, and may be dead while it lives on; such a lock is freed only by its release.
 func (s *Site) Break(c *Claim, now Now) {
 	s.begin(now)

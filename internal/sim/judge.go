@@ -30,9 +30,9 @@ type judge struct {
 
 // nodeLease is an incarnation's right to have holders, until a true time.
 type nodeLease struct {
-	id  membership.ID
-	run membership.Incarnation
-	end time.Duration
+	id          membership.ID
+	incarnation membership.Incarnation
+	end         time.Duration
 }
 
 // record is what the judge notes of a job.
@@ -59,14 +59,14 @@ func shareAName(a, b *job) bool {
 	return slices.ContainsFunc(a.names, func(name string) bool { return slices.Contains(b.names, name) })
 }
 
-// stepped checks agreement on views, and that no run with a lease is taken down.
+// stepped checks agreement on views, and that no incarnation with a lease is taken down.
 func (j *judge) stepped(h *host) {
 	w, m := j.world, h.site.Members
 	j.step++
 	if err := m.Err(); err != nil {
 		w.failf("%v stopped: %v", h, err)
 	}
-	mine := nodeLease{id: m.ID(), run: m.Incarnation()}
+	mine := nodeLease{id: m.ID(), incarnation: m.Incarnation()}
 	if end := m.LeaseEnd(); end != 0 {
 		mine.end = h.when(end)
 	}
@@ -120,7 +120,7 @@ func (j *judge) checkLease(l nodeLease) {
 	if l.end <= j.world.now || v.Recovered {
 		return
 	}
-	if _, ok := v.FindLessee(membership.Lessee{ID: l.id, Incarnation: l.run}); !ok {
+	if _, ok := v.FindLessee(membership.Lessee{ID: l.id, Incarnation: l.incarnation}); !ok {
 		j.world.failf("member %d has a lease until %v, but is down in epoch %d", l.id, l.end, v.Epoch)
 	}
 }

@@ -158,7 +158,8 @@ func (w *World) redial(a, b *host) {
 	}
 	there.dialing = true
 	w.after(w.upTo(w.config.Lease/20), func() {
-		if there.dialing = false; !n.route[a.index][b.index] {
+		there.dialing = false
+		if !n.route[a.index][b.index] {
 			return
 		}
 		// Each end takes up the connection in its own time, before it reads from it.

@@ -167,7 +167,7 @@ func (t *trial) heal() {
 		t.after(time.Millisecond, h.start) // in case it was just about to stop
 		h.do(func(s *core.Site, now core.Now) {
 			if s.Wish() != membership.Serve {
-				s.Resume(now)
+				s.CancelDrain(now)
 			}
 			s.Update(now, func(m *membership.Machine, t clock.Time) { m.SetOrder(nil, t) })
 		})

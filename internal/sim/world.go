@@ -75,7 +75,8 @@ func (w *World) runUntil(limit time.Duration, met func() bool) bool {
 			w.now, e = w.events.pop()
 			w.dispatch(e)
 		}
-		if w.now = next; met() {
+		w.now = next
+		if met() {
 			return true
 		}
 	}
