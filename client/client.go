@@ -156,7 +156,9 @@ func (c *Client) tick() {
 	c.mu.Lock()
 	c.session.Tick(boottime.Now())
 	c.tellLocked()
-	c.listenLocked()
+	if c.session.Unsent() > 0 { // for the answer to a renewal
+		c.listenLocked()
+	}
 	c.mu.Unlock()
 	c.flush()
 

@@ -84,6 +84,9 @@ func (l *Lock) Finish(outcome Outcome) error {
 	loss := l.cause
 	c.session.Release(&l.claim, ipc.Outcome(outcome), now)
 	l.endLocked(ErrReleased)
+	if held, _ := c.session.Counts(); held == 0 {
+		c.listening = false
+	}
 	c.mu.Unlock()
 	c.flush()
 	return loss

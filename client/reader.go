@@ -64,10 +64,7 @@ func (c *Client) ensureReaderLocked() {
 
 func (c *Client) needsReaderLocked() bool {
 	held, waiting := c.session.Counts()
-	if held == 0 {
-		c.listening = false
-	}
-	return c.listening || waiting > 0 || len(c.calls) > 0
+	return c.listening && held > 0 || waiting > 0 || len(c.calls) > 0
 }
 
 // readWhileLocked takes the reader's turn, and lets go of the mutex while it reads.

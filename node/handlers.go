@@ -1,9 +1,7 @@
 package node
 
 import (
-	"context"
 	"fmt"
-	"iter"
 
 	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/wire"
@@ -12,7 +10,7 @@ import (
 // requestHandler takes what peers ask of this node: a REQUEST for a lock, a lease,
 // a vote, or that it install a view. The state machine answers, or defers.
 func (n *Node) requestHandler() {
-	for from, frames := range n.requests.all(n.ctx) {
+	for from, frames := range n.requests.all {
 		n.stepFor(from, func(now core.Now) {
 			for i := range frames {
 				if f := &frames[i]; f.Class == wire.LockFrame {
@@ -30,7 +28,7 @@ func (n *Node) requestHandler() {
 // replyHandler takes the answers to what this node has asked. The last REPLY that a
 // waiter lacks lets it in, and a majority of acknowledgements extends the lease.
 func (n *Node) replyHandler() {
-	for from, frames := range n.replies.all(n.ctx) {
+	for from, frames := range n.replies.all {
 		n.stepFor(from, func(now core.Now) {
 			for i := range frames {
 				if f := &frames[i]; f.Class == wire.LockFrame {
@@ -71,26 +69,22 @@ type delivery struct {
 
 func newInbox() inbox { return inbox{make(chan delivery), make(chan struct{})} }
 
-// deliver returns once the frames have been handled, or ctx has ended.
-func (in inbox) deliver(ctx context.Context, from *wire.Identity, frames []wire.Frame) {
-	select {
-	case in.deliveries <- delivery{from, frames}:
-		<-in.handled
-	case <-ctx.Done():
-	}
+// deliver returns once the frames have been handled.
+func (in inbox) deliver(from *wire.Identity, frames []wire.Frame) {
+	in.deliveries <- delivery{from, frames}
+	<-in.handled
 }
 
-// all yields each delivery, until ctx ends.
-func (in inbox) all(ctx context.Context) iter.Seq2[*wire.Identity, []wire.Frame] {
-	return func(yield func(*wire.Identity, []wire.Frame) bool) {
-		for more := true; more; {
-			select {
-			case d := <-in.deliveries:
-				more = yield(d.from, d.frames)
-				in.handled <- struct{}{}
-			case <-ctx.Done():
-				return
-			}
+// all yields each delivery, until the inbox is closed.
+func (in inbox) all(yield func(*wire.Identity, []wire.Frame) bool) {
+	for d := range in.deliveries {
+		more := yield(d.from, d.frames)
+		in.handled <- struct{}{}
+		if !more {
+			return
 		}
 	}
 }
+
+// close ends the handler. No link may be left to deliver anything.
+func (in inbox) close() { close(in.deliveries) }

@@ -10,11 +10,12 @@ import (
 )
 
 func TestOnePeersMessagesAreHandledInTheOrderSent(t *testing.T) {
-	n := &Node{ctx: t.Context(), requests: newInbox(), replies: newInbox()}
+	n := &Node{requests: newInbox(), replies: newInbox()}
 	var handled []string
 	for name, in := range map[string]inbox{"request": n.requests, "reply": n.replies} {
+		defer in.close()
 		go func() {
-			for _, frames := range in.all(n.ctx) {
+			for _, frames := range in.all {
 				for _, f := range frames {
 					handled = append(handled, fmt.Sprint(name, f.Lock.Seq))
 				}

@@ -41,7 +41,7 @@ func (l links) Receive(peer *wire.Identity, frames []wire.Frame) {
 			count++
 		}
 		if in != nil {
-			in.deliver(n.ctx, peer, frames[:count])
+			in.deliver(peer, frames[:count])
 		} else {
 			n.receiveSurvey(peer.ID, &frames[0])
 		}

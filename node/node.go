@@ -73,15 +73,15 @@ func newNode(config Config) *Node {
 
 // startLoops starts the goroutines that drive the state machine.
 func (n *Node) startLoops() (err error) {
+	n.tasks.Go(n.requester)
+	n.tasks.Go(n.requestHandler)
+	n.tasks.Go(n.replyHandler)
 	if n.config.BusyPoll {
 		if n.awake, err = awake.New(); err != nil {
 			return err
 		}
 		n.tasks.Go(func() { n.awake.Run(n.ctx) })
 	}
-	n.tasks.Go(n.requester)
-	n.tasks.Go(n.requestHandler)
-	n.tasks.Go(n.replyHandler)
 	return nil
 }
 

@@ -133,6 +133,8 @@ func (n *Node) teardown() {
 	if n.mesh != nil {
 		n.mesh.Close()
 	}
+	n.requests.close()
+	n.replies.close()
 	n.tasks.Wait()
 	if n.gossip != nil {
 		n.gossip.Close()
