@@ -1,17 +1,33 @@
 #!/usr/bin/env bash
 # Checks that the tests can fail: removes one protocol rule at a time, as listed
-# in mutants.txt, and expects the unit tests or the simulator to notice.
-# Usage: scripts/mutants.sh [PATTERN]    (only the rules whose name matches)
+# in mutants.txt, and expects a test or the simulator to notice.
+# Usage: scripts/mutants.sh [PATTERN]    (only the rules whose name matches the regular expression)
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+export GOGC=400
 
-go test ./ra ./membership ./internal/sim # a test that fails anyway would catch everything
+# A test that fails anyway would catch everything.
+go test ./ra ./membership ./internal/sim ./internal/central ./internal/lease ./internal/clock/... ./client ./node
+
+# notices runs tests on the mutant, and prints the first that fails.
+notices() {
+	go test -overlay "$work/overlay.json" -vet=off -failfast -timeout 90s "$@" >"$work/log" 2>&1 </dev/null || true
+	grep -m1 -oE '^--- FAIL: \w+|test timed out' "$work/log" | sed 's/^--- FAIL: //'
+}
+
+# byDefault tries the quick tests first.
+byDefault() {
+	if [[ $1 == ra/* || $1 == membership/* ]] && notices "./${1%%/*}"; then
+		return
+	fi
+	notices ./internal/sim -skip 'RandomRuns|AnyPace' || notices ./internal/sim -seeds 20000
+}
 
 missed=0
-while IFS= read -r rule && IFS= read -r file && IFS= read -r old && IFS= read -r new; do
-	[[ $rule == *${1:-}* ]] || continue
+while IFS= read -r rule && read -r file tests && IFS= read -r old && IFS= read -r new; do
+	[[ $rule =~ ${1:-} ]] || continue
 	source=$(<"$file")
 	if [[ $source != *"$old"* ]]; then
 		echo "STALE   $rule: $file no longer has: $old"
@@ -20,9 +36,9 @@ while IFS= read -r rule && IFS= read -r file && IFS= read -r old && IFS= read -r
 	fi
 	printf '%s\n' "${source/"$old"/"$new"}" >"$work/mutant.go"
 	printf '{"Replace": {"%s": "%s"}}' "$PWD/$file" "$work/mutant.go" >"$work/overlay.json"
-	go test -overlay "$work/overlay.json" -vet=off -failfast -timeout 1m ./ra ./membership ./internal/sim >"$work/log" 2>&1 </dev/null || true
-	if failed=$(grep -m1 -oE '^--- FAIL: \w+|test timed out' "$work/log"); then
-		echo "caught  $rule (${failed#--- FAIL: })"
+	read -ra arguments <<<"$tests"
+	if failed=$(if [[ -n $tests ]]; then notices "${arguments[@]}"; else byDefault "$file"; fi); then
+		echo "caught  $rule ($failed)"
 	else
 		echo "MISSED  $rule"
 		head -n 5 "$work/log"

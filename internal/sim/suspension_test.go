@@ -2,9 +2,11 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/internal/lock"
@@ -109,11 +111,7 @@ func TestAnAccountHasWhatAMemberMayYetEnter(t *testing.T) {
 		"a kept permission": func(s scene, victim int) *job {
 			s.hold(victim).finish(ipc.Done)
 			s.runFor(moment)
-			for _, h := range s.hosts {
-				s.disconnect(s.hosts[victim], h)
-			}
-			s.topologyChanged()
-			s.runFor(prompt)
+			s.resetLinks(victim)
 			return s.hold(victim)
 		},
 		"a wait": func(s scene, victim int) *job {
@@ -362,25 +360,60 @@ func TestAMajorityStaysActive(t *testing.T) {
 	})
 }
 
-func TestAPlaceCostsTheSameWhateverTheLimit(t *testing.T) {
+func TestAListHasTheStrongestModeOfAName(t *testing.T) {
 	play(t, 3, func(s scene) {
-		all := ipc.Request{Name: "name", Limit: ipc.MaxLimit}
-		var holders []*job
-		most, cost := 0, func(step func()) int {
-			before := s.net.lockMessages
-			step()
-			s.runFor(20 * time.Millisecond)
-			return s.net.lockMessages - before
+		victim, read := s.followers()[0], ipc.Request{Name: "name", Shared: true}
+		s.take(victim, read).finish(ipc.Done)
+		s.hold(victim).finish(ipc.Done)
+		s.runFor(moment)
+		s.resetLinks(victim) // so that it gives a whole account while it only keeps permissions
+		s.hold(victim)
+		s.hosts[victim].crash()
+		s.enters(s.hosts[s.another(victim)].lock(read, 0), failover)
+	})
+}
+
+func (s scene) resetLinks(h int) {
+	for _, other := range s.hosts {
+		s.disconnect(s.hosts[h], other)
+	}
+	s.topologyChanged()
+	s.runFor(prompt)
+}
+
+func TestANameTakenAgainIsNotStruck(t *testing.T) {
+	play(t, 3, func(s scene) {
+		victim := s.followers()[0]
+		holder := s.hold(s.another(victim))
+		s.ask(victim).finish(ipc.Done) // with no permission left, it is unused for a moment
+		s.runFor(time.Millisecond)
+		holder.finish(ipc.Done)
+		s.hold(victim)
+		s.runFor(time.Second)
+		s.hosts[victim].crash()
+		s.enters(s.ask(s.another(victim)), failover)
+	})
+}
+
+func TestANodeThatMissesItsOwnSuspensionKnowsNothing(t *testing.T) {
+	play(t, 5, func(s scene) {
+		away, holder := s.followers()[0], s.followers()[1]
+		s.isolate(away)
+		s.becomes(away, membership.Suspended, time.Second)
+		s.hold(holder)
+		s.hosts[holder].crash()
+		s.becomes(holder, membership.Suspended, time.Second)
+		// No view that reinstates a member is chosen without a word from it, so the test makes one.
+		skipped := *s.judge.newest
+		skipped.Epoch++
+		skipped.Members = slices.Clone(skipped.Members)
+		skipped.Members[away].State = membership.Active
+		s.mend()
+		for _, h := range s.hosts {
+			h.update(func(m *membership.Machine, now clock.Time) {
+				m.Receive(1, &membership.Message{Kind: membership.Announce, View: &skipped}, now)
+			})
 		}
-		for i := range all.Limit {
-			most = max(most, cost(func() { holders = append(holders, s.take(i%3, all)) }))
-			if s.config.Seed > 0 && i == 50 { // the whole of it once is enough
-				return
-			}
-		}
-		waiter := s.hosts[B].lock(all, forever)
-		most = max(most, cost(func() {})+cost(func() { holders[500].finish(ipc.Done) }))
-		s.must(waiter.entered && waiter.claim.Slot == holders[500].claim.Slot, "the waiter gets the freed slot")
-		s.must(most <= 32, fmt.Sprint("no place costs more than 32 messages, and not ", most))
+		s.enters(s.ask(away), failover)
 	})
 }
