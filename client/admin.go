@@ -17,17 +17,6 @@ func (c *Client) Members(ctx context.Context) ([]Member, error) {
 	return ask[[]Member](ctx, c, ipc.Call{Method: ipc.CallMembers})
 }
 
-// Locks lists the holders and waiters of name, or of every name if it is empty.
-func (c *Client) Locks(ctx context.Context, name string) (Survey, error) {
-	return ask[Survey](ctx, c, ipc.Call{Method: ipc.CallLocks, Name: name})
-}
-
-// Break takes name from its holders, and returns who they were. They lose it
-// as they would a lease: the next holder enters once they have stopped.
-func (c *Client) Break(ctx context.Context, name string) (Survey, error) {
-	return ask[Survey](ctx, c, ipc.Call{Method: ipc.CallBreak, Name: name})
-}
-
 // Leave takes the node out of the cluster for good, and stops it. It waits up
 // to drain for the node's holders, then revokes their locks.
 func (c *Client) Leave(ctx context.Context, drain time.Duration) error {

@@ -3,109 +3,142 @@ package node
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"strings"
-	"time"
-	"unicode/utf8"
 
-	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/listing"
 )
 
-// maxCalls bounds one client's unanswered calls.
-const maxCalls = 1024
+// Bounds on unanswered calls. A client with only a few is served whatever the others do.
+const (
+	maxCalls       = 8192
+	maxClientCalls = 2048
+	modestCalls    = 2
+)
 
 // unavailable is the failure of a call that may work once the cluster mends.
 type unavailable string
 
 func (u unavailable) Error() string { return string(u) }
 
-// startCallLocked answers a call from a goroutine of its own.
+// callState is a session's calls.
+type callState struct {
+	callsCtx context.Context // ends with the session, or the node's work
+	endCalls context.CancelFunc
+	listings semaphore
+	turn     semaphore         // to look for room in the outbox, and use it
+	calls    map[uint64]*reply // under the node's mutex
+}
+
+func newCallState(ctx context.Context) callState {
+	s := callState{listings: make(semaphore, maxClientListings), turn: make(semaphore, 1), calls: map[uint64]*reply{}}
+	s.callsCtx, s.endCalls = context.WithCancel(ctx)
+	return s
+}
+
+// startCallLocked answers a call, from a goroutine of its own if that may take time.
 func (n *Node) startCallLocked(s *session, id uint64, text string) {
-	var call ipc.Call
-	err := json.Unmarshal([]byte(text), &call)
-	if err == nil && s.calls >= maxCalls {
-		err = fmt.Errorf("this client already has %d calls under way, which is the limit", maxCalls)
-	}
-	if err != nil || call.Method == ipc.CallSync {
-		s.answer(n.ctx, id, struct{}{}, err)
+	r := &reply{session: s, id: id}
+	call, err := parseCall(text)
+	switch earlier := s.calls[call.Call]; {
+	case err != nil, call.Method == ipc.CallSync:
+	case call.Method == ipc.CallMore:
+		if earlier != nil {
+			earlier.allow(ipc.MoreParts)
+		}
+	case call.Method == ipc.CallCancel:
+		if earlier != nil {
+			earlier.cancel()
+		}
+	case s.calls[id] != nil:
+		err = fmt.Errorf("the id %d is in use", id)
+	case len(s.calls) >= maxClientCalls:
+		err = fmt.Errorf("this client already has %d calls under way, which is the limit", maxClientCalls)
+	case len(s.calls) >= modestCalls && n.callCount >= maxCalls:
+		err = fmt.Errorf("this agent already has %d calls under way, which is the limit", maxCalls)
+	default:
+		n.goCallLocked(r, &call)
 		return
 	}
-	s.calls++
+	r.finish("{}", err)
+}
+
+func parseCall(text string) (call ipc.Call, err error) {
+	if len(text) > ipc.MaxCall {
+		return call, fmt.Errorf("the call has %d bytes; the limit is %d", len(text), ipc.MaxCall)
+	}
+	if err := json.Unmarshal([]byte(text), &call); err != nil {
+		return call, err
+	}
+	if len(call.Method) > ipc.MaxProgram {
+		return call, fmt.Errorf("this agent has no call %.20q...", call.Method)
+	}
+	return call, call.Check()
+}
+
+func (n *Node) goCallLocked(r *reply, call *ipc.Call) {
+	s, asked := r.session, boottime.Now()
+	r.open(call.Method.IsStream())
+	s.calls[r.id] = r
+	n.callCount++
 	n.clientWork.Go(func() {
-		n.serveCall(s, id, &call)
+		last, err := n.serveCall(r, call, asked)
+		r.cancel()
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		if s.calls--; n.left && call.Method == ipc.CallLeave {
+		delete(s.calls, r.id)
+		n.callCount--
+		r.finish(last, err)
+		if n.left && call.Method == ipc.CallLeave {
 			go n.stop(nil)
 		}
 	})
 }
 
-func (n *Node) serveCall(s *session, id uint64, call *ipc.Call) {
-	var result any = struct{}{}
-	var err error
+// serveCall returns what is left to send of the answer.
+func (n *Node) serveCall(r *reply, call *ipc.Call, asked clock.Time) (last string, err error) {
+	filter := listing.Filter{Name: call.Name, Prefix: call.Prefix}
 	switch call.Method {
 	case ipc.CallStatus:
-		result = n.status()
+		return asJSON(n.status())
 	case ipc.CallMembers:
-		result = n.members()
-	case ipc.CallLocks, ipc.CallBreak:
-		// An answer can be large, so only a few exist at a time.
-		n.surveySlots <- struct{}{}
-		defer func() { <-n.surveySlots }()
-		if call.Method == ipc.CallLocks {
-			result, err = n.locks(call.Name)
-		} else {
-			result, err = n.breakLock(call.Name)
-		}
-	case ipc.CallLeave:
-		err = n.leave(client.Seconds(call.Timeout).Duration())
-	case ipc.CallForceLeave:
-		err = n.forceLeave(call.Name)
+		return asJSON(n.members())
+	case ipc.CallLocks:
+		return n.serveListing(r, filter, &jsonFormat{})
+	case ipc.CallList:
+		return n.serveListing(r, filter, lineFormat{})
+	case ipc.CallWatch:
+		return "", n.serveWatch(r, filter)
+	case ipc.CallBreak:
+		return n.serveBreak(r, call, asked)
+	case ipc.CallLeave, ipc.CallForceLeave, ipc.CallReconfigure:
+		return "{}", n.administer(r.session, call)
 	case ipc.CallRecover:
-		err = n.recover()
-		result = n.members()
-	case ipc.CallReconfigure:
-		err = n.reconfigure(client.Seconds(call.Lease).Duration(), call.Algorithm)
-	default:
-		err = fmt.Errorf("this agent has no call %q", call.Method)
+		if err := n.administer(r.session, call); err != nil {
+			return "", err
+		}
+		return asJSON(n.members())
 	}
-	s.answer(n.ctx, id, result, err)
+	return "", fmt.Errorf("this agent has no call %q", call.Method)
 }
 
-// answer sends a call's result in pieces, no faster than the client reads them.
-func (s *session) answer(ctx context.Context, id uint64, result any, err error) {
-	var text []byte
-	if err == nil {
-		text, err = json.Marshal(result)
-	}
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	for err == nil {
-		piece, rest := cutPiece(text)
-		if text = rest; len(rest) == 0 {
-			s.tell(&ipc.Event{Kind: ipc.Result, ID: id, Text: piece})
-			return
-		}
-		s.tell(&ipc.Event{Kind: ipc.Part, ID: id, Text: piece})
-		for ; s.out != nil && s.out.Backlog() > 4*ipc.MaxText && err == nil; err = ctx.Err() {
-			time.Sleep(time.Millisecond)
-		}
-	}
-	kind := ipc.Refused
-	if errors.As(err, new(unavailable)) {
-		kind = ipc.Unavailable
-	}
-	s.tell(&ipc.Event{Kind: kind, ID: id, Text: strings.ToValidUTF8(err.Error()[:min(len(err.Error()), 4096)], "")})
+func asJSON(value any) (string, error) {
+	text, err := json.Marshal(value)
+	return string(text), err
 }
 
-// cutPiece takes as much text as a frame holds, without splitting a character.
-func cutPiece(text []byte) (piece string, rest []byte) {
-	n := min(len(text), ipc.MaxText)
-	for n < len(text) && !utf8.RuneStart(text[n]) {
-		n--
+// semaphore admits as many as its capacity, in order.
+type semaphore chan struct{}
+
+func (s semaphore) acquire(ctx context.Context) error {
+	select {
+	case s <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return string(text[:n]), text[n:]
 }
+
+func (s semaphore) release() { <-s }

@@ -87,6 +87,9 @@ func (n *Node) startLoops() (err error) {
 
 // openSocket listens for clients, if the node is to have any but its own.
 func (n *Node) openSocket() (err error) {
+	if err := n.findAdminGroup(); err != nil {
+		return err
+	}
 	if n.config.Socket != "" {
 		n.listener, err = socket.Listen(n.config.Socket, n.config.SocketGroup)
 	}

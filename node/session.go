@@ -20,6 +20,7 @@ type session struct {
 	// ownPIDs says that the client numbers processes differently, as in a
 	// container, so that a pid which it gives means nothing here.
 	ownPIDs bool
+	admin   bool
 	program string
 	version uint64
 
@@ -28,7 +29,7 @@ type session struct {
 	out     *netio.Outbox
 	deliver func(*ipc.Event)
 
-	calls int // under the node's mutex
+	callState
 }
 
 func sessionOf(c *core.Claim) *session { return c.Session.Owner.(*session) }
@@ -51,12 +52,13 @@ func (s *session) hangUp() {
 	_ = s.conn.SetWriteDeadline(time.Now().Add(time.Second))
 	_ = s.conn.SetReadDeadline(time.Now())
 	s.out.Close()
+	s.endCalls()
 }
 
 // embed returns the node's own client.
 func (n *Node) embed() *client.Client {
 	s := &session{pid: os.Getpid(), uid: os.Geteuid(), program: ipc.ProgramName(filepath.Base(os.Args[0])), version: ipc.Version}
-	s.Session = core.NewSession(s, s.version)
+	s.Session, s.callState, s.admin = core.NewSession(s, s.version), newCallState(n.ctx), true
 	c, deliver := attach.Client(embedded{n, s})
 	s.deliver = deliver
 	return c.(*client.Client)
@@ -77,5 +79,6 @@ func (e embedded) Send(commands []ipc.Command, _ bool) {
 }
 
 func (e embedded) Close() {
+	e.s.endCalls()
 	e.n.step(func(now core.Now) { e.n.site.Close(e.s.Session, true, now) })
 }

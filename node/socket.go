@@ -20,7 +20,10 @@ const (
 	// clientBacklog holds a grant for every claim that a node may have. A
 	// client that lets more go unread is dropped.
 	clientBacklog = 16 << 20
-	helloWait     = 10 * time.Second
+	// clientsBacklog bounds what all clients together leave unread. Past it, those
+	// that have gone longest without reading are dropped.
+	clientsBacklog = 32 << 20
+	helloWait      = 10 * time.Second
 )
 
 func (n *Node) acceptClients() {
@@ -73,6 +76,7 @@ func (n *Node) serveClient(conn *net.UnixConn) {
 	if s == nil {
 		return
 	}
+	defer n.unread.Add(s.out)()
 	end := command{from: s, end: outOfReach}
 	err = n.readCommands(s, frames)
 	switch unsent := s.out.Err(); {
@@ -130,6 +134,7 @@ func (n *Node) openSession(stream *netio.Socket, hello *ipc.Command) *session {
 	s := &session{conn: stream.Conn.(*net.UnixConn), program: ipc.ProgramName(hello.Text), version: hello.ID}
 	s.Session = core.NewSession(s, s.version)
 	s.pid, s.uid = stream.PeerCredentials()
+	s.admin = n.isAdmin(s.uid, stream)
 	s.ownPIDs = hello.PID != 0 && hello.PID != s.pid
 
 	n.mu.Lock()
@@ -138,6 +143,7 @@ func (n *Node) openSession(stream *netio.Socket, hello *ipc.Command) *session {
 		return nil
 	}
 	s.out = netio.NewOutbox(stream, stream, clientBacklog)
+	s.callState = newCallState(n.ctx)
 	n.sessions[s] = struct{}{}
 	s.tell(&ipc.Event{Kind: ipc.Welcome, ID: s.version})
 	return s

@@ -1,24 +1,17 @@
 package wire
 
-import (
-	"github.com/ralock/ralock/internal/clock"
-	"github.com/ralock/ralock/internal/frame"
-	"github.com/ralock/ralock/internal/ipc"
-)
+import "github.com/ralock/ralock/internal/frame"
 
-// Survey asks a peer about its holders and waiters, or answers.
+// Survey is a question about a peer's holders and waiters, or its one answer.
+// Package node defines both.
 type Survey struct {
-	ID   uint64
-	Text string
-	More bool
-	// BreakUpTo, if not 0, revokes the name's holders from before that time on
-	// the peer's own clock.
-	BreakUpTo clock.Time
+	ID   uint64 // the asker's
+	Text string // the question or the answer, in JSON
+	Rows string // an answer's lines, as package listing writes them
 }
 
 func (s *Survey) fields(c *frame.Codec) {
 	frame.Uint(c, &s.ID)
-	c.String(&s.Text, ipc.MaxText)
-	c.Bool(&s.More)
-	frame.Uint(c, &s.BreakUpTo)
+	c.String(&s.Text, frame.MaxSize)
+	c.String(&s.Rows, frame.MaxSize)
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/ralock/ralock/client"
 )
 
 // typed runs a command line in this process, with nothing on its input.
@@ -72,22 +70,6 @@ func TestFlagsFirst(t *testing.T) {
 		if got := flagsFirst(newApp(), strings.Fields(line)); !slices.Equal(got, strings.Fields(want)) {
 			t.Errorf("%s: got %q", line, got)
 		}
-	}
-}
-
-func TestLockTableCannotDriveTheTerminal(t *testing.T) {
-	var out strings.Builder
-	err := printTable(&out, lockRows([]client.LockInfo{{
-		Name:    "db\u202e",
-		Holders: []client.Claim{{Host: "a", PID: 7, Command: "x\x1b[2J\n", Mode: "exclusive", Age: 61.26, Token: 9}},
-		Waiters: []client.Claim{{Host: "b", PID: 8, User: "ann", Command: "y", Mode: "limit", Limit: 2, Age: 1.26, WaitsFor: []string{"a"}}},
-	}}))
-	want := `LOCK        STATE    MODE       HOST  PID  USER  COMMAND       AGE   TOKEN  WAITS FOR
-"db\u202e"  held     exclusive  a     7    -     "x\x1b[2J\n"  1m1s  9      -
-"db\u202e"  waiting  limit=2    b     8    ann   y             1.3s  -      a
-`
-	if err != nil || out.String() != want {
-		t.Errorf("got %v and\n%s", err, &out)
 	}
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -8,6 +9,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
 )
@@ -44,10 +47,34 @@ func printTable(w io.Writer, rows [][]string) error {
 
 // inert quotes text that could drive a terminal, or hide in it.
 func inert(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) {
-		return strconv.Quote(text)
+	for _, r := range text {
+		if hides(r) {
+			return strconv.Quote(text)
+		}
 	}
 	return text
+}
+
+func hides(r rune) bool {
+	return r < ' ' || r > '~' && (!unicode.IsPrint(r) || r == unicode.ReplacementChar)
+}
+
+// inertJSON escapes such characters in compact JSON, which means the same afterwards.
+func inertJSON(text []byte) []byte {
+	if !bytes.ContainsFunc(text, hides) {
+		return text
+	}
+	var escaped []byte
+	for _, r := range string(text) {
+		if !hides(r) {
+			escaped = utf8.AppendRune(escaped, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+	}
+	return escaped
 }
 
 func nameList(names []string) string { return inert(strings.Join(names, ", ")) }

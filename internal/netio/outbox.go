@@ -31,6 +31,10 @@ type Outbox struct {
 	writing bool // someone is, and will see to what is queued
 	closing bool
 	err     error
+	unsent  int           // bytes that the kernel has not taken
+	room    chan struct{} // closed when those are few; nil if nobody waits
+	budget  *Budget
+	moved   uint64 // by the budget's count, when it last was empty or wrote
 
 	// These belong to whoever is writing.
 	batch, urgentBatch []byte
@@ -52,8 +56,12 @@ func NewOutbox(stream io.Writer, socket *Socket, limit int) *Outbox {
 // Queue adds b, which it does not keep. After a failure it does nothing.
 func (o *Outbox) Queue(b frame.Body) {
 	o.mu.Lock()
-	defer o.mu.Unlock()
 	o.queueLocked(&o.queued, b)
+	budget := o.budget
+	o.mu.Unlock()
+	if budget != nil {
+		budget.enforce()
+	}
 }
 
 // QueueAhead is Queue for a frame that overtakes those added by Queue.
@@ -67,7 +75,9 @@ func (o *Outbox) queueLocked(queue *frame.Buffer, b frame.Body) {
 	if o.closing {
 		return
 	}
+	before := queue.Len()
 	queue.Append(b)
+	o.countLocked(queue.Len() - before)
 	if queue.Len() > o.limit {
 		o.failLocked(ErrBacklog)
 	}
@@ -120,6 +130,36 @@ func (o *Outbox) Backlog() int {
 	return o.queued.Len()
 }
 
+// roomy is the most unsent bytes at which an outbox has room.
+const roomy = 16 << 10
+
+// Full returns nil if little is unsent, and otherwise a channel that is closed
+// once that is so. A sender that heeds it goes no faster than the other end reads.
+func (o *Outbox) Full() <-chan struct{} {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.unsent > roomy && o.room == nil {
+		o.room = make(chan struct{})
+	}
+	return o.room
+}
+
+// countLocked notes bytes that were queued or, if negative, are gone.
+func (o *Outbox) countLocked(bytes int) {
+	bytes = max(bytes, -o.unsent) // a failure has written off the write under way
+	if o.budget != nil {
+		o.budget.used.Add(int64(bytes))
+		if bytes < 0 || o.unsent == 0 {
+			o.moved = o.budget.moves.Add(1)
+		}
+	}
+	o.unsent += bytes
+	if o.room != nil && o.unsent <= roomy {
+		close(o.room)
+		o.room = nil
+	}
+}
+
 // Err returns why the outbox closed the connection, if it did.
 func (o *Outbox) Err() error {
 	o.mu.Lock()
@@ -138,6 +178,7 @@ func (o *Outbox) failLocked(err error) {
 	o.closing = true
 	o.queued.Swap(nil)
 	o.urgent.Swap(nil)
+	o.countLocked(-o.unsent)
 	// An end that has hung up may have left frames to read, such as a client's
 	// last releases. The reader closes the socket after those.
 	if o.err == nil && !errors.Is(err, syscall.EPIPE) && !errors.Is(err, syscall.ECONNRESET) {
@@ -182,6 +223,10 @@ func (o *Outbox) writePieceLocked(drain bool) {
 		err = o.socket.drain()
 	}
 	o.mu.Lock()
+	o.countLocked(-len(piece))
+	if len(o.rest) == 0 {
+		o.rest = nil // or it would keep the batch's memory
+	}
 	if err != nil {
 		o.rest = nil
 		o.failLocked(err)
@@ -196,7 +241,7 @@ func (o *Outbox) nextPieceLocked() (piece []byte) {
 	if len(o.rest) == 0 {
 		o.batch = o.queued.Swap(o.batch)
 		o.rest = o.batch
-		if cap(o.batch) > pieceSize {
+		if cap(o.batch) > pieceSize || o.budget != nil && cap(o.batch) > keptOnBudget {
 			o.batch = nil // a burst's buffer goes back to the collector
 		}
 	}

@@ -1,0 +1,235 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/listing"
+)
+
+// A break has two rounds. The first lists the holders and chooses among them. The
+// second names the chosen claims to their members, so it takes nobody else,
+// however late it arrives.
+
+const (
+	// A holder is taken only if it had entered when the break was asked. Its age
+	// shows that only to within the time that an answer takes to come back, so a
+	// holder that is in doubt is asked about again, and then spared. The slack is
+	// about the time that it takes to start the command.
+	breakSlack    = 5 * time.Millisecond
+	breakAttempts = 3
+	claimsInBreak = 64 // whose rows fit in an answer
+	// breakPatience is how long a break waits for its client to read the report.
+	breakPatience = 10 * time.Second
+)
+
+// target is a holder that a break may take.
+type target struct {
+	from      *targets
+	id, token uint64
+	mode      string
+	slot      int
+	entered   clock.Time // at the latest, on this node's clock
+	otherUser string     // its user, unless that is the caller
+}
+
+// targets is one member's part in a break.
+type targets struct {
+	source
+	process uint64
+	holders []target
+	chosen  []uint64
+	err     error
+}
+
+// serveBreak takes a lock from the holders that a call selects, and lists them.
+func (n *Node) serveBreak(r *reply, call *ipc.Call, asked clock.Time) (last string, err error) {
+	if err := ipc.CheckName(call.Name); err != nil {
+		return "", err
+	}
+	by := act{What: "break", User: userName(r.session.uid), Host: n.name}
+	done, err := n.admitListing(r)
+	if err != nil {
+		return "", err
+	}
+	defer done()
+	sources, err := n.sources()
+	if err != nil {
+		return "", err
+	}
+	if call.Host != "" {
+		sources = slices.DeleteFunc(sources, func(s source) bool { return s.name != call.Host })
+	}
+	latest := asked.Add(breakSlack)
+	if call.Token != 0 { // it names one holder, whenever that entered
+		latest = clock.Never
+	}
+
+	members := make([]targets, len(sources))
+	var asking sync.WaitGroup
+	for i, s := range sources {
+		members[i].source = s
+		asking.Go(func() { n.findTargets(r.ctx, &members[i], call.Name, by.User, latest) })
+	}
+	asking.Wait()
+	chosen, spared := chooseTargets(members, call.Token, latest)
+	for _, t := range chosen {
+		if t.otherUser != "" && !r.session.admin {
+			return "", n.deny(by, fmt.Sprintf("break a lock of another user (%s on %s)", t.otherUser, t.from.name))
+		}
+		t.from.chosen = append(t.from.chosen, t.id)
+	}
+	if len(chosen) == 0 && spared {
+		return "", fmt.Errorf("%q changed hands about when the break was asked, and its new holder was spared", call.Name)
+	}
+	if len(chosen) > 0 {
+		n.log.Warn().Str("lock", call.Name).Str("user", by.User).Str("host", by.Host).Msg("an operator asked to break a lock")
+	}
+	return n.breakTargets(r, members, question{Kind: askBreak, Filter: listing.Filter{Name: call.Name}, Act: by})
+}
+
+// findTargets lists a member's holders.
+func (n *Node) findTargets(ctx context.Context, m *targets, name, user string, latest clock.Time) {
+	for range breakAttempts {
+		m.holders = nil
+		m.err = n.eachHolder(ctx, m.source, listing.Filter{Name: name}, func(r *listing.Row, page *answer) error {
+			if len(m.holders) > 0 && page.Process != m.process {
+				return errors.New("it has restarted")
+			}
+			t := target{from: m, id: r.ID, token: r.Token, mode: strings.Clone(r.Mode), slot: r.Slot, entered: page.arrived.Add(-r.Age)}
+			if r.User != user || user == unknownUser {
+				t.otherUser = strings.Clone(r.User)
+			}
+			m.process, m.holders = page.Process, append(m.holders, t)
+			return nil
+		})
+		if m.err != nil {
+			m.holders = nil
+		}
+		if !slices.ContainsFunc(m.holders, func(t target) bool { return t.entered > latest }) {
+			return
+		}
+	}
+}
+
+// unknownUser is the name of a client whose credentials the kernel did not give.
+const unknownUser = "-1"
+
+// eachHolder visits one member's holders, with the page that each came in.
+func (n *Node) eachHolder(ctx context.Context, from source, filter listing.Filter, visit func(*listing.Row, *answer) error) error {
+	q := question{Kind: askPage, Filter: filter, HoldersOnly: true, Bytes: partSize}
+	for {
+		page, err := n.ask(ctx, from, &q)
+		if err != nil {
+			return err
+		}
+		for row, err := range page.all() {
+			if err == nil {
+				err = visit(row, &page)
+			}
+			if err != nil {
+				return err
+			}
+			q.After, q.Index = row.Key, page.Index
+		}
+		if !page.More {
+			return nil
+		}
+	}
+}
+
+// chooseTargets returns the holder with a token, or else those that had entered by
+// a time, and whether that leaves any out.
+func chooseTargets(members []targets, token uint64, latest clock.Time) (chosen []target, spared bool) {
+	for i := range members {
+		chosen = append(chosen, members[i].holders...)
+	}
+	if token != 0 {
+		return slices.DeleteFunc(chosen, func(t target) bool { return t.token != token }), false
+	}
+	// Each was seen holding after the break was asked. So of two that conflict, the
+	// later one entered after that.
+	listed, lowest := len(chosen), ^uint64(0)
+	for _, t := range chosen {
+		lowest = min(lowest, cmp.Or(t.token, lowest))
+	}
+	slices.SortFunc(chosen, func(a, b target) int { return cmp.Compare(a.entered, b.entered) })
+	var company listing.Company
+	chosen = slices.DeleteFunc(chosen, func(t target) bool {
+		return t.entered > latest || t.token > lowest || !company.Admit(&listing.Row{Mode: t.mode, Slot: t.slot})
+	})
+	return chosen, len(chosen) < listed
+}
+
+// breakTargets is the second round. Once begun, it goes on without its client.
+func (n *Node) breakTargets(r *reply, members []targets, q question) (last string, err error) {
+	if err := r.ctx.Err(); err != nil {
+		return "", err
+	}
+	patience, cancel := context.WithTimeout(r.ctx, breakPatience)
+	defer cancel()
+	var report jsonFormat
+	var text []byte
+	var unsent error
+	silent := []string{}
+	for i := range members {
+		m := &members[i]
+		for some := range slices.Chunk(m.chosen, claimsInBreak) {
+			var broken answer
+			q.Process, q.Claims = m.process, some
+			broken, m.err = n.ask(n.ctx, m.source, &q)
+			if m.err != nil {
+				break
+			}
+			for row, err := range broken.all() {
+				if err == nil {
+					text = report.row(text, row)
+				}
+			}
+			if len(text) >= partSize {
+				unsent = cmp.Or(unsent, r.sendPaced(patience, string(text)))
+				text = text[:0]
+			}
+		}
+		if m.err != nil {
+			silent = append(silent, m.name)
+		}
+	}
+	if unsent != nil {
+		return "", unavailable("the lock was broken, but the list of its holders was not read in time")
+	}
+	slices.Sort(silent)
+	return string(report.end(text, silent)), nil
+}
+
+// breakClaims breaks those of the named claims that still hold, and returns their rows.
+func (n *Node) breakClaims(q *question) answer {
+	var rows []ownedRow
+	failure := "it is stopping"
+	n.step(func(now core.Now) {
+		failure = ""
+		if q.Process != n.processLocked() {
+			return
+		}
+		for _, c := range n.site.Claims(q.Filter.Name) {
+			if c.Holds() && slices.Contains(q.Claims, c.ID) {
+				rows = append(rows, n.describeLocked(c, listing.Key{Name: q.Filter.Name, ID: c.ID}, now.Lease))
+				n.site.Break(c, now)
+			}
+		}
+	})
+	if len(rows) > 0 {
+		n.log.Warn().Str("lock", q.Filter.Name).Int("holders", len(rows)).Str("user", q.Act.User).Str("host", q.Act.Host).
+			Msg("an operator broke a lock")
+	}
+	return answer{rows: lines(rows), Error: failure}
+}

@@ -1,0 +1,94 @@
+package node_test
+
+import (
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/frame"
+	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/testcluster"
+)
+
+func TestBreakTakesOnlyTheHoldersThatMatch(t *testing.T) {
+	everyWay(t, func(t *testing.T, _ *testcluster.Cluster, clients []*client.Client) {
+		failed := take(t, clients[0], client.Request{Name: "rollout", Limit: 2})
+		healthy := take(t, clients[1], client.Request{Name: "rollout", Limit: 2})
+		job := take(t, clients[1], client.Request{Name: "job"})
+		for _, which := range []client.Selector{{Host: "n3"}, {Host: "nowhere"}, {Token: job.Token() + 1}, {Token: job.Token(), Host: "n1"}} {
+			_, err := clients[2].BreakHolders(ctx, "job", which)
+			wantError(t, err, client.ErrNoHolder)
+		}
+		if kept := claims(clients[2], "job").Holders[0].Kept; kept != "" {
+			t.Fatalf("the lock is %s", kept)
+		}
+		must(clients[2].BreakHolders(ctx, "job", client.Selector{Token: job.Token()}))
+		must(clients[2].BreakHolders(ctx, "rollout", client.Selector{Host: "n1"}))
+		<-job.Context().Done()
+		<-failed.Context().Done()
+		if err := healthy.Unlock(); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+// slowLinks restarts each node behind a proxy, which delays what passes while lag is set.
+func slowLinks(t *testing.T, c *testcluster.Cluster) (lag *atomic.Int64) {
+	lag = new(atomic.Int64)
+	pass := func(to, from net.Conn) {
+		defer to.Close()
+		for buffer := make([]byte, 64<<10); ; {
+			n, err := from.Read(buffer)
+			time.Sleep(time.Duration(lag.Load()))
+			if _, unsent := to.Write(buffer[:n]); err != nil || unsent != nil {
+				return
+			}
+		}
+	}
+	for i := range c.Nodes {
+		proxy, address := must(net.Listen("tcp", "127.0.0.1:0")), c.Nodes[i].Addr()
+		t.Cleanup(func() { proxy.Close() })
+		go func() {
+			for near, err := proxy.Accept(); err == nil; near, err = proxy.Accept() {
+				if far, err := net.Dial("tcp", address); err != nil {
+					near.Close()
+				} else {
+					go pass(near, far)
+					go pass(far, near)
+				}
+			}
+		}()
+		c.Configs[i].Bind, c.Configs[i].Advertise, c.Configs[i].Join = address, proxy.Addr().String(), nil
+		c.Restart(i)
+		c.Await(len(c.Nodes))
+	}
+	t.Cleanup(func() { lag.Store(0) })
+	return lag
+}
+
+func TestBreakSparesWhoeverEntersWhileItIsOnItsWay(t *testing.T) {
+	c := testcluster.Start(t, 3, testcluster.Options{Lease: 30 * time.Second})
+	lag := slowLinks(t, c)
+	first := take(t, c.Nodes[1].Client, client.Request{Name: "job", Shared: true})
+	second := take(t, c.Nodes[1].Client, client.Request{Name: "stuck"})
+	lag.Store(int64(300 * time.Millisecond))
+
+	raw, _ := dialRaw(t, c.Sockets[0], ipc.Version)
+	command := call(1, `{"method":"break","name":"job"}`)
+	_ = frame.Write(raw, &command)
+	raw.ask(t, call(2, `{"method":"sync"}`)) // the break has been asked
+	time.Sleep(50 * time.Millisecond)
+	next := make(chan *client.Lock, 1)
+	go func() { next <- must(c.Nodes[1].RLock(ctx, "job")) }()
+	_ = first.Unlock()
+	innocent := <-next
+	var result ipc.Event
+	if err := raw.frames.Read(&result); err != nil || innocent.Unlock() != nil {
+		t.Errorf("the next holder was broken: %+v, %v", result, err)
+	}
+
+	must(c.Nodes[0].Break(ctx, "stuck"))
+	wantError(t, second.Unlock(), client.ErrLost)
+}

@@ -1,0 +1,176 @@
+package node
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/clock/boottime"
+	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/listing"
+)
+
+const (
+	maxFeeds = 16384
+	// A feed with more news than this, or that finds all feeds over their bound,
+	// drops it and takes no more. So a flood costs little, however long it lasts.
+	maxNews    = 16 << 10
+	maxAllNews = 4 << 20
+	// A question for news is answered after newsWait even if there is none, and a
+	// feed that nobody has asked about for feedLife ends.
+	newsWait = answerWait / 2
+	feedLife = 3 * newsWait
+)
+
+// feed gathers the changes of this node's holders for a member that watches them.
+type feed struct {
+	filter listing.Filter
+	news   []news
+	size   int
+	missed bool
+	ready  chan struct{}
+	expiry *time.Timer
+}
+
+type news struct {
+	ownedRow
+	at clock.Time
+}
+
+// feeds are found by name and by prefix, so a change costs nothing for the feeds that do not want it.
+type feeds struct {
+	byID          map[questionID]*feed
+	byFilter      map[listing.Filter][]*feed
+	prefixLengths map[int]int // how many feeds have each
+	size          int
+}
+
+func newFeeds() feeds {
+	return feeds{byID: map[questionID]*feed{}, byFilter: map[listing.Filter][]*feed{}, prefixLengths: map[int]int{}}
+}
+
+// key returns what a feed is found under.
+func (f *feed) key() listing.Filter {
+	if f.filter.Name != "" {
+		return listing.Filter{Name: f.filter.Name}
+	}
+	return f.filter
+}
+
+func (f *feed) wake() {
+	select {
+	case f.ready <- struct{}{}:
+	default:
+	}
+}
+
+func (all *feeds) takeNews(f *feed) []news {
+	taken := f.news
+	all.size -= f.size
+	f.news, f.size = nil, 0
+	return taken
+}
+
+func (n *Node) openFeed(id questionID, filter listing.Filter) answer {
+	n.closeFeed(id)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	all := &n.feeds
+	if len(all.byID) >= maxFeeds || all.byID[id] != nil {
+		return answer{Error: "it has too many watchers"}
+	}
+	f := &feed{filter: filter, ready: make(chan struct{}, 1), expiry: time.AfterFunc(feedLife, func() { n.closeFeed(id) })}
+	all.byID[id] = f
+	all.byFilter[f.key()] = append(all.byFilter[f.key()], f)
+	if filter.Name == "" {
+		all.prefixLengths[len(filter.Prefix)]++
+	}
+	return answer{}
+}
+
+func (n *Node) closeFeed(id questionID) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	all, f := &n.feeds, n.feeds.byID[id]
+	if f == nil {
+		return
+	}
+	f.expiry.Stop()
+	all.takeNews(f)
+	f.missed = true
+	f.wake()
+	delete(all.byID, id)
+	all.byFilter[f.key()] = slices.DeleteFunc(all.byFilter[f.key()], func(other *feed) bool { return other == f })
+	if len(all.byFilter[f.key()]) == 0 {
+		delete(all.byFilter, f.key())
+	}
+	if length := len(f.filter.Prefix); f.filter.Name == "" {
+		all.prefixLengths[length]--
+		if all.prefixLengths[length] == 0 {
+			delete(all.prefixLengths, length)
+		}
+	}
+}
+
+// feedLocked passes a change to the feeds that want it.
+func (n *Node) feedLocked(change core.Change, now clock.Time) {
+	if !change.Claim.Holds() && change.Kind != core.Entered && change.Kind != core.Freed {
+		return
+	}
+	for name := range namesOf(change.Claim) {
+		n.addNewsLocked(listing.Filter{Name: name}, name, change, now)
+		for length := range n.feeds.prefixLengths {
+			if length <= len(name) {
+				n.addNewsLocked(listing.Filter{Prefix: name[:length]}, name, change, now)
+			}
+		}
+	}
+}
+
+func (n *Node) addNewsLocked(key listing.Filter, name string, change core.Change, now clock.Time) {
+	all := &n.feeds
+	for _, f := range all.byFilter[key] {
+		if f.missed || !f.filter.Matches(name) {
+			continue
+		}
+		row := n.describeLocked(change.Claim, listing.Key{Name: name, ID: change.Claim.ID}, now)
+		if change.Kind == core.Freed {
+			row.Kind = listing.Freed
+		}
+		f.news = append(f.news, news{row, now})
+		f.size += row.size()
+		all.size += row.size()
+		if f.size > maxNews || all.size > maxAllNews {
+			all.takeNews(f)
+			f.missed = true
+		}
+		f.wake()
+	}
+}
+
+// awaitNews answers as soon as a feed has something to tell.
+func (n *Node) awaitNews(ctx context.Context, id questionID) answer {
+	n.mu.Lock()
+	f := n.feeds.byID[id]
+	n.mu.Unlock()
+	if f == nil {
+		return answer{Missed: true}
+	}
+	f.expiry.Reset(feedLife)
+	select {
+	case <-f.ready:
+	case <-time.After(newsWait):
+	case <-ctx.Done():
+		return answer{Error: "it is stopping"}
+	}
+	n.mu.Lock()
+	taken, missed := n.feeds.takeNews(f), f.missed
+	n.mu.Unlock()
+	rows, now := make([]ownedRow, len(taken)), boottime.Now()
+	for i, item := range taken {
+		rows[i] = item.ownedRow
+		rows[i].Age += now.Sub(item.at)
+	}
+	return answer{rows: lines(rows), Missed: missed}
+}

@@ -1,0 +1,74 @@
+package node
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/ralock/ralock/internal/clock/boottime"
+	"github.com/ralock/ralock/internal/listing"
+)
+
+// serveWatch sends a client each listing of a watch, or only the latest if it has fallen behind.
+func (n *Node) serveWatch(r *reply, filter listing.Filter) error {
+	w, leave, err := n.joinWatch(filter)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	var pace pacer
+	for seen := 0; ; {
+		if err := r.awaitRoom(r.ctx); err != nil {
+			return err
+		}
+		text, serial, changed := w.since(seen)
+		if text != "" {
+			seen = serial
+			if !sendListings(r, text) {
+				seen = 0
+				continue
+			}
+			// However many watch a flood, together they get about 5,000 parts a second.
+			pace.wait(r.ctx, max(10*time.Millisecond, time.Duration(n.watches.watchers.Load())*200*time.Microsecond))
+		}
+		select {
+		case <-changed:
+		case <-r.ctx.Done():
+		case <-w.ctx.Done():
+			return context.Cause(w.ctx)
+		}
+	}
+}
+
+// sendListings reports false if the client was too slow. It then starts again from
+// the latest listing, since each slow client could keep another old one in memory.
+func sendListings(r *reply, text string) bool {
+	const slowestByte = time.Microsecond
+	ctx, cancel := context.WithTimeout(r.ctx, time.Second+time.Duration(len(text))*slowestByte)
+	defer cancel()
+	before := r.sent
+	if r.sendPaced(ctx, text) == nil {
+		return true
+	}
+	if r.sent > before {
+		r.send(string((&listing.Row{Kind: listing.Discard}).Append(nil)))
+	}
+	return false
+}
+
+// since returns the listings after the one numbered seen, the number of the last,
+// and a channel that is closed when there are more.
+func (w *watch) since(seen int) (text string, serial int, changed <-chan struct{}) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch unseen := w.serial - seen; {
+	case unseen == 0:
+	case seen == 0 && w.board.Size() <= smallBoard: // with the ages as they are now
+		text, _ = w.board.Render(w.silentLocked(), boottime.Now())
+	case seen == 0 || unseen > min(len(w.shown), fewChanges) || len(w.shown[len(w.shown)-1]) > partSize:
+		text = w.shown[len(w.shown)-1]
+	default:
+		text = strings.Join(w.shown[len(w.shown)-unseen:], "")
+	}
+	return text, w.serial, w.changed
+}
