@@ -218,3 +218,13 @@ func TestSlots(t *testing.T) {
 	}
 	s.expect(1, "", `ralock run --limit 1 y ralock run z printenv RALOCK_SLOT`)
 }
+
+func TestWatcherFollowsTheLeadersLabel(t *testing.T) {
+	s := newSite(t, 1)
+	watcher := s.start(`exec ralock locks --watch --json x`)
+	first := s.hold("--label one:8080 x")
+	watcher.await(`"one:8080"`)
+	s.waiter("--label two:8080 x -c '" + untilGo + "'")
+	first.signal(syscall.SIGTERM)
+	watcher.await(`"two:8080"`)
+}
