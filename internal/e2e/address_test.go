@@ -15,7 +15,8 @@ import (
 // Host N has 10.9.0.N on ethN, a docker0, and Debian's hosts file.
 // The first has founded a cluster.
 func twoHosts(t *testing.T) (n1, n2 *agent) {
-	const probe = "ip link add a type veth peer name b && mount --bind /etc/hosts /etc/hosts && nsenter --version"
+	// The probe sets up no link, so that a mistake in doing so fails the test and does not skip it.
+	const probe = "ip -V && nsenter --version && mount --bind /etc/hosts /etc/hosts"
 	if out, err := exec.Command("unshare", "--net", "--mount", "sh", "-c", probe).CombinedOutput(); err != nil {
 		t.Skipf("it needs root, iproute2 and network namespaces: %v: %s", err, out)
 	}
@@ -24,16 +25,16 @@ func twoHosts(t *testing.T) (n1, n2 *agent) {
 	for _, a := range agents {
 		keeper := c.spawn(nil, "unshare", "--net", "--mount", "sh", "-c", "echo ready; exec sleep 600")
 		keeper.logs("ready")
-		pids = append(pids, keeper.cmd.Process.Pid)
-		a.wrapper = []string{"nsenter", "--net", "--mount", "--target", fmt.Sprint(keeper.cmd.Process.Pid)}
+		pids = append(pids, keeper.Pid())
+		a.wrapper = []string{"nsenter", "--net", "--mount", "--target", fmt.Sprint(keeper.Pid())}
 	}
 	for i, a := range agents {
 		hosts := c.path(a.name + ".hosts")
 		write(t, hosts, fmt.Sprintf("127.0.0.1 localhost\n127.0.1.1 db%d\n10.9.0.%[2]d db%[2]d\n", i+1, 2-i))
 		a.shell("mount --bind %s /etc/hosts; ip link set lo up", hosts)
-		a.shell("ip link add docker0 up type veth peer name guest; ip address add 172.17.0.1/16 dev docker0")
+		a.shell("ip link add name docker0 up type veth peer name guest; ip address add 172.17.0.1/16 dev docker0")
 	}
-	agents[0].shell("ip link add eth1 type veth peer name eth2 netns %d", pids[1])
+	agents[0].shell("ip link add name eth1 type veth peer name eth2 netns %d", pids[1])
 	for i, a := range agents {
 		a.shell("ip address add 10.9.0.%d/24 dev eth%[1]d; ip link set eth%[1]d addrgenmode none; ip link set eth%[1]d up", i+1)
 	}
@@ -59,7 +60,7 @@ func TestAgentsAdvertiseWhatTheirPeersCanReach(t *testing.T) {
 		t.Run(binds[0], func(t *testing.T) {
 			n1, n2 := twoHosts(t)
 			n1.address, n2.address = binds[0], binds[1]
-			n2.shell("ip link add other up type veth peer name far; ip address add 10.8.0.2/24 dev other")
+			n2.shell("ip link add name other up type veth peer name far; ip address add 10.8.0.2/24 dev other")
 			settle(n1.start("--join", "db1,db2"), n2.start("--join", "db1,db2"))
 			n1.advertises("10.9.0.1:7946")
 			n2.advertises("10.9.0.2:7946")
@@ -72,7 +73,7 @@ func TestAgentsAdvertiseWhatTheirPeersCanReach(t *testing.T) {
 
 func TestAnAddressThatPeersCannotReachIsRefused(t *testing.T) {
 	n1, n2 := twoHosts(t)
-	n1.shell("ip link add other up type veth peer name far; ip address add 10.8.0.1/24 dev other")
+	n1.shell("ip link add name other up type veth peer name far; ip address add 10.8.0.1/24 dev other")
 	n1.address = "0.0.0.0"
 	n1.start().wait().expect(t, 1, "10.8.0.1", "10.9.0.1", "--advertise")
 	n1.address = "db1"

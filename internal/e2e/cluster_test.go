@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/testcluster/launch"
 )
 
 const (
@@ -23,6 +22,7 @@ const (
 // cluster is a directory of agents that share a key.
 type cluster struct {
 	t         *testing.T
+	launcher  *launch.Launcher
 	dir, key  string
 	lastToken uint64
 }
@@ -30,10 +30,8 @@ type cluster struct {
 // newCluster also makes the test parallel.
 func newCluster(t *testing.T) *cluster {
 	t.Parallel()
-	dir, err := os.MkdirTemp("/tmp", "ralock") // t.TempDir is too long for a socket
-	must(t, err)
-	t.Cleanup(func() { os.RemoveAll(dir) })
-	c := &cluster{t: t, dir: dir, key: filepath.Join(dir, "key")}
+	l := launch.ForTest(t, binary)
+	c := &cluster{t: t, launcher: l, dir: l.Dir, key: l.Path("key")}
 	write(t, c.key, ralock("keygen").expect(t, 0))
 	return c
 }
@@ -42,15 +40,15 @@ func newCluster(t *testing.T) *cluster {
 func startCluster(t *testing.T, n int, lease string) (*cluster, []*agent) {
 	t.Helper()
 	c := newCluster(t)
-	agents := []*agent{c.agent("n1").found(lease).start().ready()}
-	for i := 2; i <= n; i++ {
-		agents = append(agents, c.agent(fmt.Sprint("n", i)).join(agents[0]))
+	agents := []*agent{c.agent(launch.Name(0)).found(lease).start().ready()}
+	for i := 1; i < n; i++ {
+		agents = append(agents, c.agent(launch.Name(i)).join(agents[0]))
 	}
 	settle(agents...)
 	return c, agents
 }
 
-func (c *cluster) path(name string) string { return filepath.Join(c.dir, name) }
+func (c *cluster) path(name string) string { return c.launcher.Path(name) }
 
 // agent is one host. A test may change its fields before it starts.
 type agent struct {
@@ -69,19 +67,28 @@ func (c *cluster) agent(name string) *agent {
 	}
 }
 
+// launched returns the agent as its fields now describe it.
+func (a *agent) launched() *launch.Agent {
+	l := a.launcher.Agent(a.name)
+	l.Bind, l.DataDir, l.Socket, l.KeyFile = a.address, a.dataDir, a.socket, a.keyFile
+	l.Env, l.Wrapper = a.env, a.wrapper
+	if a.process != nil {
+		l.Process = a.Process
+	}
+	return l
+}
+
 func (a *agent) found(lease string) *agent {
 	a.t.Helper()
-	ralock("init", "--data-dir", a.dataDir, "--name", a.name, "--key-file", a.keyFile, "--lease", lease).expect(a.t, 0)
+	must(a.t, a.launched().Init("--lease", lease))
 	return a
 }
 
 func (a *agent) start(flags ...string) *agent {
 	a.t.Helper()
-	words := slices.Concat(a.wrapper, []string{binary, "agent", "--data-dir", a.dataDir, "--name", a.name, "--bind", a.address, "--socket", a.socket}, flags)
-	if a.keyFile != "" {
-		words = append(words, "--key-file", a.keyFile)
-	}
-	a.process = a.spawn(a.env, words...)
+	l := a.launched()
+	must(a.t, l.Start(flags...))
+	a.process = a.newProcess(l.Process)
 	return a
 }
 
@@ -108,12 +115,7 @@ func (a *agent) status() client.Status { return ask[client.Status](a, "status") 
 
 func (a *agent) ready() *agent {
 	a.t.Helper()
-	eventually(a.t, a.name+" is ready", func() bool {
-		if a.exited() {
-			a.t.Fatalf("%s has stopped", a.name)
-		}
-		return a.do("status").code == 0
-	})
+	must(a.t, a.launched().AwaitReady(a.t.Context()))
 	return a
 }
 
@@ -121,13 +123,11 @@ func (a *agent) ready() *agent {
 func settle(agents ...*agent) {
 	t := agents[0].t
 	t.Helper()
-	eventually(t, "the agents agree", func() bool {
-		epoch := agents[0].ready().status().Epoch
-		return !slices.ContainsFunc(agents, func(a *agent) bool {
-			s := a.ready().status()
-			return s.Epoch != epoch || s.Active != len(agents)
-		})
-	})
+	var launched []*launch.Agent
+	for _, a := range agents {
+		launched = append(launched, a.launched())
+	}
+	must(t, launch.Settle(t.Context(), launched...))
 }
 
 // sees waits until the members are as in "n1:active n2:down".
@@ -169,51 +169,26 @@ func (a *agent) hold(name string) (holder *process, release func()) {
 
 // process runs in the background until it ends, or the test does.
 type process struct {
+	*launch.Process
 	test *testing.T
 	cmd  *exec.Cmd
-	log  string
-	done chan struct{}
 }
+
+func (c *cluster) newProcess(p *launch.Process) *process { return &process{p, c.t, p.Cmd} }
 
 func (c *cluster) spawn(env []string, words ...string) *process {
 	c.t.Helper()
-	log, err := os.CreateTemp(c.dir, "log")
+	cmd := exec.Command(words[0], words[1:]...)
+	cmd.Env = append(launch.Environ(), env...)
+	p, err := c.launcher.Start(cmd)
 	must(c.t, err)
-	defer log.Close()
-	p := &process{c.t, exec.Command(words[0], words[1:]...), log.Name(), make(chan struct{})}
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), env...), log, log
-	must(c.t, p.cmd.Start())
-	go func() {
-		_ = p.cmd.Wait() // wait reports the status
-		close(p.done)
-	}()
-	c.t.Cleanup(func() {
-		p.kill()
-		if c.t.Failed() {
-			output := p.output()
-			c.t.Logf("%s\n%s", p.cmd, output[max(0, len(output)-3000):])
-		}
-	})
-	return p
+	return c.newProcess(p)
 }
 
-func (p *process) output() string { return read(p.log) }
-
-func (p *process) signal(s syscall.Signal) { must(p.test, p.cmd.Process.Signal(s)) }
-
-func (p *process) kill() {
-	_ = p.cmd.Process.Kill() // it may be gone already
-	<-p.done
-}
-
-func (p *process) exited() bool {
-	select {
-	case <-p.done:
-		return true
-	default:
-		return false
-	}
-}
+func (p *process) output() string          { return p.Output() }
+func (p *process) exited() bool            { return p.Exited() }
+func (p *process) signal(s syscall.Signal) { must(p.test, p.Signal(s)) }
+func (p *process) kill()                   { p.Stop(syscall.SIGKILL) }
 
 func (p *process) wait() result {
 	p.test.Helper()

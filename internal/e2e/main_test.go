@@ -5,23 +5,23 @@ package e2e
 import (
 	"context"
 	"flag"
-	"fmt"
 	"log"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	_ "github.com/ralock/ralock/internal/cli" // so that a change to the binary voids cached results
+	"github.com/ralock/ralock/internal/testcluster/launch"
+	"github.com/ralock/ralock/internal/testcluster/poll"
 )
 
-// patience is how long anything may take on a busy machine before it counts as stuck.
-const patience = time.Minute
+const patience = poll.Patience
+
+var eventually = poll.Eventually
 
 var binary string
 
@@ -35,30 +35,16 @@ func TestMain(m *testing.M) {
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../..").CombinedOutput(); err != nil {
 		log.Panicf("%v: %s", err, out)
 	}
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "RALOCK_") || name == "NOTIFY_SOCKET" {
-			os.Unsetenv(name)
-		}
-	}
 	// The tests mostly wait for leases, so more of them fit than there are cores.
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		log.Panic(err)
 	}
-	lastPort.Store(10000 + rand.Int32N(20000))
 	m.Run()
 }
 
-var lastPort atomic.Int32
-
-// freePort is below the ephemeral range, so it stays free while its agent restarts.
 func freePort() string {
-	for {
-		port := fmt.Sprint(lastPort.Add(1))
-		if l, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			l.Close()
-			return port
-		}
-	}
+	_, port, _ := net.SplitHostPort(launch.FreeAddress())
+	return port
 }
 
 // result is how a command ended.
@@ -75,6 +61,7 @@ func execute(input, program string, args ...string) result {
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = launch.Environ()
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = strings.NewReader(input), &stdout, &stderr, time.Second
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		stderr.WriteString(err.Error())
@@ -94,15 +81,6 @@ func (r result) expect(t *testing.T, code int, phrases ...string) string {
 		}
 	}
 	return r.stdout
-}
-
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(30 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }
 
 func must(t *testing.T, err error) {

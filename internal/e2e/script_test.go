@@ -7,6 +7,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/ralock/ralock/internal/testcluster/launch"
 )
 
 const clusterScript = "../../scripts/cluster.sh"
@@ -30,7 +32,7 @@ func newScript(t *testing.T, before string) *script {
 
 	// The pipe closes, and the agents are stopped, even if the tests time out and run no cleanup.
 	stopper := exec.Command("sh", "-c", `read -r _; exec "$0" stop`, clusterScript)
-	stopper.Env = append(os.Environ(), s.env...)
+	stopper.Env = append(launch.Environ(), s.env...)
 	pipe, err := stopper.StdinPipe()
 	must(t, err)
 	must(t, stopper.Start())

@@ -1,9 +1,9 @@
-// Package testcluster runs clusters of nodes inside a test's process.
+// Package testcluster runs clusters of nodes inside a test's process. For agents
+// in processes of their own, see package launch.
 package testcluster
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -13,11 +13,13 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/testcluster/launch"
+	"github.com/ralock/ralock/internal/testcluster/poll"
 	"github.com/ralock/ralock/node"
 )
 
 // Patience bounds every wait. It is generous, since tests assert no speed.
-const Patience = time.Minute
+const Patience = poll.Patience
 
 // Options are the cluster's settings. Zero values are the defaults.
 type Options struct {
@@ -39,20 +41,16 @@ type Cluster struct {
 // Start returns a cluster whose nodes are all ready. It ends with the test.
 func Start(t testing.TB, size int, options Options) *Cluster {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "ralock") // t.TempDir can be too long for a socket
-	if err != nil {
-		t.Fatal(err)
-	}
-	c := &Cluster{t: t, dir: dir}
+	c := &Cluster{t: t, dir: launch.ForTest(t, "").Dir}
 	t.Cleanup(func() {
 		var closing sync.WaitGroup
 		for _, n := range c.Nodes {
 			closing.Go(func() { _ = n.Close() })
 		}
 		closing.Wait()
-		os.RemoveAll(dir)
 	})
-	founded, err := node.Init(node.Founding{DataDir: filepath.Join(dir, "n1"), Name: "n1", Lease: options.Lease, Algorithm: options.Algorithm})
+	founder := c.NextConfig()
+	founded, err := node.Init(node.Founding{DataDir: founder.DataDir, Name: founder.Name, Lease: options.Lease, Algorithm: options.Algorithm})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,7 +64,7 @@ func Start(t testing.TB, size int, options Options) *Cluster {
 
 // NextConfig returns the settings of the node that Add would start.
 func (c *Cluster) NextConfig() node.Config {
-	name := fmt.Sprintf("n%d", len(c.Nodes)+1)
+	name := launch.Name(len(c.Nodes))
 	config := node.Config{
 		DataDir: filepath.Join(c.dir, name), Name: name, Bind: "127.0.0.1:0", KeyFile: c.key,
 		Socket: filepath.Join(c.dir, name+".sock"),
@@ -106,17 +104,18 @@ func (c *Cluster) Restart(i int) {
 // Await waits until the running nodes are ready, in one view with so many active.
 func (c *Cluster) Await(active int) {
 	c.t.Helper()
-	Eventually(c.t, fmt.Sprintf("a view with %d active members", active), func() bool {
-		epochs := map[uint64]bool{}
+	err := poll.Until(context.Background(), func(ctx context.Context) error {
+		var running []client.Status
 		for _, n := range c.Nodes {
-			if status, err := n.Status(context.Background()); err == nil {
-				if epochs[status.Epoch] = true; !status.Ready || status.Active != active {
-					return false
-				}
+			if status, err := n.Status(ctx); err == nil {
+				running = append(running, status)
 			}
 		}
-		return len(epochs) == 1
+		return launch.CheckSettled(active, running...)
 	})
+	if err != nil {
+		c.t.Fatal(err)
+	}
 }
 
 // Dial returns a client of a node's socket, which is closed with the test.
@@ -133,9 +132,5 @@ func (c *Cluster) Dial(i int) *client.Client {
 // Eventually polls until a condition holds.
 func Eventually(t testing.TB, what string, met func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !met(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
+	poll.Eventually(t, what, met)
 }
