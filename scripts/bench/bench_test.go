@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"encoding/xml"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/bench"
+	"github.com/ralock/ralock/internal/testcluster/launch"
 )
 
 func TestFillReplacesOnlyItsRegions(t *testing.T) {
@@ -57,7 +60,7 @@ func TestProxyDelaysBothWays(t *testing.T) {
 		if trip, err := roundTrip(l, oneWay); err != nil || trip < 2*oneWay {
 			t.Errorf("TCP: %v, %v", trip, err)
 		}
-		front, back := l.address(), l.address()
+		front, back := launch.FreeAddress(), launch.FreeAddress()
 		server, err := net.ListenPacket("udp", back)
 		if err != nil {
 			return err
@@ -129,5 +132,36 @@ func TestAMissingPeerIsSkippedAndNamed(t *testing.T) {
 	})
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+// flaky is a client whose tenth to twelfth locks fail, each after a delay.
+type flaky struct {
+	delay time.Duration
+	names map[string]bool
+	locks int
+}
+
+func (f *flaky) Lock(_ context.Context, name string) error {
+	f.names[name] = true
+	f.locks++
+	if f.locks >= 10 && f.locks <= 12 {
+		time.Sleep(f.delay)
+		return errors.New("no leader")
+	}
+	return nil
+}
+
+func (f *flaky) Unlock() error { return nil }
+
+func TestAStallSpansFailedAttempts(t *testing.T) {
+	f := &flaky{delay: 20 * time.Millisecond, names: map[string]bool{}}
+	var longest time.Duration
+	for f.locks < 13 { // a busy machine may need several probes to get there
+		now := time.Now()
+		longest = max(longest, probe{From: now, Until: now.Add(f.delay)}.run(f))
+	}
+	if longest < 3*f.delay || len(f.names) != f.locks {
+		t.Errorf("a stall of %v, and %d names for %d locks", longest, len(f.names), f.locks)
 	}
 }

@@ -2,15 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/bench"
+	"github.com/ralock/ralock/internal/testcluster/launch"
 )
 
 // maxAgents lets every agent have a client.
@@ -26,10 +24,9 @@ type cluster struct {
 }
 
 type agent struct {
-	*process
-	name, dir, socket, address string
-	args                       []string
-	startUp                    time.Duration // from its latest start until it could grant
+	*launch.Agent
+	flags   []string
+	startUp time.Duration // from its latest start until it could grant
 }
 
 func newCluster(l *lab, algorithm string, size int, delay time.Duration) (*cluster, error) {
@@ -46,74 +43,61 @@ func (c *cluster) grow(size int) error {
 		}
 		c.agents = append(c.agents, a)
 	}
+	var agents []*launch.Agent
 	for _, a := range c.agents {
-		err := c.await(a.process, func(ctx context.Context) error {
-			members, err := ask(ctx, a, (*client.Client).Members)
-			unlinked := func(m client.Member) bool { return m.State != "active" || m.Link != "self" && m.Link != "direct" }
-			if err == nil && (len(members) != size || slices.ContainsFunc(members, unlinked)) {
-				return fmt.Errorf("%s sees %v", a.name, members)
-			}
-			return err
-		})
-		if err != nil {
+		if err := a.Await(c.ctx, a.checkLinks); err != nil {
 			return err
 		}
+		agents = append(agents, a.Agent)
 	}
-	return nil
+	return launch.Settle(c.ctx, agents...)
+}
+
+// checkLinks refuses a relayed link, which would cost messages and time.
+func (a *agent) checkLinks(ctx context.Context) error {
+	members, err := a.Members(ctx)
+	for _, m := range members {
+		if m.Link != "self" && m.Link != "direct" {
+			return fmt.Errorf("%s has no direct link to %s", a.Name, m.Name)
+		}
+	}
+	return err
 }
 
 // add starts an agent that founds the cluster or joins it.
 func (c *cluster) add() (*agent, error) {
-	dir, err := os.MkdirTemp(c.disk, "")
-	if err != nil {
-		return nil, err
-	}
-	bind := c.address()
-	a := &agent{name: "agent" + portOf(bind), dir: dir, socket: filepath.Join(dir, "sock"), address: bind}
+	bind := launch.FreeAddress()
+	a := &agent{Agent: c.Agent("agent" + portOf(bind)), flags: slices.Clone(c.flags)}
+	a.Bind = bind
 	if c.delay > 0 {
-		a.address = c.address()
-		if err := startProxy(c.ctx, a.address, bind, c.delay); err != nil {
+		front := launch.FreeAddress()
+		if err := startProxy(c.ctx, front, bind, c.delay); err != nil {
 			return nil, err
 		}
+		a.flags = append(a.flags, "--advertise", front)
 	}
-	a.args = []string{"agent", "--data-dir", dir, "--name", a.name, "--socket", a.socket, "--bind", bind, "--advertise", a.address}
-	a.args = append(a.args, c.flags...)
-	if len(c.agents) > 0 {
-		a.args = append(a.args, "--join", c.agents[0].address, "--key-file", keyFile(c.agents[0].dir))
-	} else if _, err := output(c.command(c.ralock, "init", "--data-dir", dir, "--name", a.name, "--algorithm", c.algorithm)); err != nil {
-		return nil, err
+	if len(c.agents) == 0 {
+		if err := a.Init("--algorithm", c.algorithm); err != nil {
+			return nil, err
+		}
 	}
 	return a, c.boot(a)
 }
 
-func keyFile(dataDir string) string { return filepath.Join(dataDir, "cluster.key") }
-
 // boot starts an agent, and waits until it can grant.
 func (c *cluster) boot(a *agent) (err error) {
 	began := time.Now()
-	if a.process, err = c.start(c.command(c.ralock, a.args...)); err != nil {
+	if len(c.agents) == 0 {
+		err = a.Start(a.flags...)
+	} else {
+		err = a.Join(c.ctx, c.agents[0].Agent, a.flags...)
+	}
+	if err != nil {
 		return err
 	}
-	err = c.await(a.process, func(ctx context.Context) error {
-		status, err := ask(ctx, a, (*client.Client).Status)
-		if err == nil && !status.Ready {
-			return errors.New(status.Problem)
-		}
-		return err
-	})
+	err = a.AwaitReady(c.ctx)
 	a.startUp = time.Since(began)
 	return err
-}
-
-func ask[T any](ctx context.Context, a *agent, question func(*client.Client, context.Context) (T, error)) (answer T, err error) {
-	ctx, cancel := context.WithTimeout(ctx, bench.Patience)
-	defer cancel()
-	c, err := client.Dial(ctx, a.socket)
-	if err != nil {
-		return answer, err
-	}
-	defer c.Close()
-	return question(c, ctx)
 }
 
 // census is the sum of all agents' counters at one time.
@@ -127,9 +111,9 @@ type census struct {
 func (c *cluster) census() (census, error) {
 	sum := census{at: time.Now()}
 	for _, a := range c.agents {
-		status, err := ask(c.ctx, a, (*client.Client).Status)
+		status, err := a.Status(c.ctx)
 		if err != nil {
-			return sum, a.explain(err)
+			return sum, a.Explain(err)
 		}
 		for _, n := range status.Sent {
 			sum.messages += n
@@ -148,28 +132,37 @@ func (c *cluster) heartbeatRate(before, after census) float64 {
 	return float64(after.heartbeats-before.heartbeats) / after.at.Sub(before.at).Seconds() / float64(len(c.agents))
 }
 
-// sockets lists the agents' sockets with a coordinator's last, since a client
+// coordinatorLast lists the agents with a coordinator at the end, since a client
 // there needs no messages and would flatter the algorithm.
-func (c *cluster) sockets() ([]string, error) {
-	status, err := ask(c.ctx, c.agents[0], (*client.Client).Status)
-	var sockets, last []string
+func (c *cluster) coordinatorLast() ([]*agent, error) {
+	status, err := c.agents[0].Status(c.ctx)
+	var others, last []*agent
 	for _, a := range c.agents {
-		if a.name == status.Coordinator {
-			last = append(last, a.socket)
+		if a.Name == status.Coordinator {
+			last = append(last, a)
 		} else {
-			sockets = append(sockets, a.socket)
+			others = append(others, a)
 		}
 	}
-	return append(sockets, last...), err
+	return append(others, last...), err
+}
+
+// dial opens n connections, dealt out over the agents. Call hangUp after an error too.
+func (c *cluster) dial(n int) (connections []*client.Client, hangUp func(), err error) {
+	agents, err := c.coordinatorLast()
+	if err != nil {
+		return nil, func() {}, err
+	}
+	var sockets []string
+	for _, a := range agents {
+		sockets = append(sockets, a.Socket)
+	}
+	return bench.Dial(c.ctx, sockets, n)
 }
 
 // measure runs w from this process, with clients dealt out over the agents.
 func (c *cluster) measure(w bench.Workload, kind client.Request, duration time.Duration, rounds int) (none bench.Result, err error) {
-	sockets, err := c.sockets()
-	if err != nil {
-		return none, err
-	}
-	connections, hangUp, err := bench.Dial(c.ctx, sockets, w.Clients)
+	connections, hangUp, err := c.dial(w.Clients)
 	defer hangUp()
 	if err != nil {
 		return none, err

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -13,20 +11,16 @@ import (
 	"github.com/ralock/ralock/internal/bench"
 )
 
-// Two comparisons that are not workloads.
-const (
-	commandTest = "run"   // wrap `true` in the system's own command
-	crashTest   = "crash" // kill a server that does not lead
-)
+// commandTest is a comparison but no workload: it wraps `true` in the system's own command.
+const commandTest = "run"
 
-func comparisons() []string { return append(bench.Names(), commandTest, crashTest) }
+func comparisons() []string { return append(bench.Names(), commandTest) }
 
 // scores are the figures of a comparison. What was not run has no entry.
 type scores struct {
 	results     map[string]map[*system]bench.Result // by workload
 	allocations map[*system]float64                 // a lock, in repeat
 	commands    map[*system]time.Duration
-	stalls      map[*system]time.Duration
 }
 
 func compare(l *lab, r *report) error {
@@ -43,21 +37,16 @@ func compare(l *lab, r *report) error {
 		results:     map[string]map[*system]bench.Result{},
 		allocations: map[*system]float64{},
 		commands:    map[*system]time.Duration{},
-		stalls:      map[*system]time.Duration{},
 	}
 	err = s.runWorkloads(l, crews)
 	if err == nil && slices.Contains(l.workloads, commandTest) {
 		err = s.runCommands(l, crews)
-	}
-	if err == nil && slices.Contains(l.workloads, crashTest) {
-		err = s.runCrashes(crews)
 	}
 	if err != nil {
 		return err
 	}
 	r.add("line-up", lineUp)
 	r.add("details", s.details())
-	r.add("crash", s.crashTable())
 	r.add("summary", s.summary())
 	r.add("targets", s.targets())
 	r.chart = s.chart()
@@ -73,8 +62,7 @@ func hireAll(l *lab) (crews []*crew, lineUp string, err error) {
 		}
 		log.Printf("starting %s", s.title)
 		c, err := hire(l, s)
-		if !s.ours && errors.Is(err, exec.ErrNotFound) {
-			log.Printf("skipping %s: %v", s.title, strings.TrimSpace(err.Error()))
+		if s.skips(err) {
 			skipped = append(skipped, s.title)
 			continue
 		} else if err != nil {
@@ -85,7 +73,8 @@ func hireAll(l *lab) (crews []*crew, lineUp string, err error) {
 				return nil, "", err
 			}
 		}
-		if crews = append(crews, c); !s.ours {
+		crews = append(crews, c)
+		if !s.ours {
 			running = append(running, s.title+" "+c.version)
 		}
 	}
@@ -146,22 +135,6 @@ func (s scores) runCommands(l *lab, crews []*crew) error {
 			times[c.system] = append(times[c.system], took)
 			s.commands[c.system] = bench.Median(times[c.system])
 		}
-	}
-	return nil
-}
-
-func (s scores) runCrashes(crews []*crew) error {
-	log.Print("crashing servers")
-	for _, c := range crews {
-		if len(c.servers) < hosts {
-			continue
-		}
-		c.servers[hosts-1].stop(os.Kill)
-		result, _, err := c.run(bench.Plan{Workload: bench.Fresh, Prefix: prefix, Start: time.Now(), Duration: time.Second / 2})
-		if err != nil {
-			return err
-		}
-		s.stalls[c.system] = result.Longest
 	}
 	return nil
 }

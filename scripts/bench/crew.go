@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/bench"
+	"github.com/ralock/ralock/internal/testcluster/launch"
 )
 
 // prefix starts every lock name. It suits ZooKeeper, to which a slash means something.
@@ -25,7 +26,7 @@ type crew struct {
 }
 
 type worker struct {
-	*process
+	*launch.Process
 	orders  *json.Encoder
 	pipe    *os.File
 	replies *json.Decoder
@@ -36,7 +37,7 @@ func hire(l *lab, s *system) (c *crew, err error) {
 	if c.deployment, err = s.start(l); err != nil {
 		return nil, err
 	}
-	spec := workerSpec{System: s.key, Site: site{Addresses: c.addresses, Dir: c.dir}, Board: filepath.Join(l.memory, s.key+".board")}
+	spec := workerSpec{System: s.title, Site: site{Addresses: c.addresses, Dir: c.dir}, Board: filepath.Join(l.memory, s.key+".board")}
 	if c.board, err = mapBoard(spec.Board); err != nil {
 		return nil, err
 	}
@@ -64,13 +65,13 @@ func startWorker(l *lab, spec workerSpec) (*worker, error) {
 	}
 	defer theirs.Close()
 	cmd.Env, cmd.Stdout = append(cmd.Env, workerVariable+"="+string(text)), theirs
-	p, err := l.start(cmd)
-	return &worker{process: p, orders: json.NewEncoder(orders), pipe: replies, replies: json.NewDecoder(replies)}, err
+	p, err := l.Start(cmd)
+	return &worker{Process: p, orders: json.NewEncoder(orders), pipe: replies, replies: json.NewDecoder(replies)}, err
 }
 
 func (w *worker) receive(deadline time.Time) (r reply, err error) {
 	if err := cmp.Or(w.pipe.SetReadDeadline(deadline), w.replies.Decode(&r)); err != nil {
-		return r, w.explain(fmt.Errorf("a worker did not answer: %w", err))
+		return r, w.Explain(fmt.Errorf("a worker did not answer: %w", err))
 	}
 	return r, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/bench"
+	"github.com/ralock/ralock/internal/testcluster/launch"
 )
 
 // delay counts the round trips that an entry and a handoff take over slow links.
@@ -44,7 +45,7 @@ func delay(l *lab, r *report) error {
 
 // roundTrip times an echo through a proxy, which adds a little of its own.
 func roundTrip(l *lab, oneWay time.Duration) (time.Duration, error) {
-	front, back := l.address(), l.address()
+	front, back := launch.FreeAddress(), launch.FreeAddress()
 	server, err := net.Listen("tcp", back)
 	if err != nil {
 		return 0, err

@@ -2,15 +2,15 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/bench"
+	"github.com/ralock/ralock/internal/testcluster/launch"
+	"github.com/ralock/ralock/internal/testcluster/poll"
 	"github.com/ralock/ralock/node"
 )
 
@@ -18,18 +18,16 @@ var embedded = &system{key: "embedded", title: "ralock, embedded", ours: true, t
 
 // foundEmbedded starts no server: each worker is a node.
 func foundEmbedded(l *lab) (*deployment, error) {
-	d := &deployment{addresses: l.addresses(hosts), dir: l.disk}
-	_, err := node.Init(node.Founding{DataDir: filepath.Join(d.dir, nodeName(0)), Name: nodeName(0)})
+	d := &deployment{addresses: freeAddresses(hosts), dir: l.Dir}
+	_, err := node.Init(node.Founding{DataDir: filepath.Join(d.dir, launch.Name(0)), Name: launch.Name(0)})
 	return d, err
 }
 
-func nodeName(host int) string { return fmt.Sprint("node", host) }
-
 func embedNode(ctx context.Context, s site, clients int) ([]bench.Client, error) {
 	n, err := node.Start(node.Config{
-		Name:    nodeName(s.Host),
-		DataDir: filepath.Join(s.Dir, nodeName(s.Host)),
-		KeyFile: keyFile(filepath.Join(s.Dir, nodeName(0))),
+		Name:    launch.Name(s.Host),
+		DataDir: filepath.Join(s.Dir, launch.Name(s.Host)),
+		KeyFile: launch.KeyFile(filepath.Join(s.Dir, launch.Name(0))),
 		Bind:    s.nearest(),
 		Join:    s.Addresses[:min(s.Host, 1)],
 		Logger:  zerolog.New(os.Stderr).Level(zerolog.InfoLevel),
@@ -37,12 +35,11 @@ func embedNode(ctx context.Context, s site, clients int) ([]bench.Client, error)
 	if err != nil {
 		return nil, err
 	}
-	for ; ; time.Sleep(10 * time.Millisecond) {
-		if err := n.WaitReady(ctx); err != nil {
-			return nil, err
+	return bench.Ralock([]*client.Client{n.Client}, clients, client.Request{}), poll.Until(ctx, func(ctx context.Context) error {
+		status, err := n.Status(ctx)
+		if err != nil {
+			return err
 		}
-		if status, err := n.Status(ctx); err != nil || status.Active == hosts {
-			return bench.Ralock([]*client.Client{n.Client}, clients, client.Request{}), err
-		}
-	}
+		return launch.CheckSettled(hosts, status)
+	})
 }

@@ -16,22 +16,22 @@ import (
 	"github.com/ralock/ralock/internal/bench"
 )
 
-var etcd = &system{key: "etcd", title: "etcd", tolerant: true, inTurn: true, start: startEtcd, connect: oneEach(dialEtcd)}
+var etcd = &system{key: "etcd", title: "etcd", tolerant: true, led: true, inTurn: true, start: startEtcd, connect: oneEach(dialEtcd)}
 
 func startEtcd(l *lab) (*deployment, error) {
 	version, err := l.version("etcd")
 	if err != nil {
 		return nil, err
 	}
-	d := &deployment{version: version, addresses: l.addresses(hosts)}
-	peers := l.addresses(hosts)
+	d := &deployment{version: version, addresses: freeAddresses(hosts)}
+	peers := freeAddresses(hosts)
 	var members []string
 	for i, peer := range peers {
 		members = append(members, fmt.Sprintf("etcd%d=http://%s", i, peer))
 	}
 	for i, address := range d.addresses {
 		name := fmt.Sprint("etcd", i)
-		err := d.launch(l, l.command("etcd", "--name", name, "--initial-cluster", strings.Join(members, ","),
+		err := d.startServer(l, l.command("etcd", "--name", name, "--initial-cluster", strings.Join(members, ","),
 			"--listen-client-urls", "http://"+address, "--advertise-client-urls", "http://"+address,
 			"--listen-peer-urls", "http://"+peers[i], "--initial-advertise-peer-urls", "http://"+peers[i],
 			"--data-dir", filepath.Join(l.memory, name), "--unsafe-no-fsync", "--logger", "zap", "--log-level", "error"))
@@ -44,7 +44,7 @@ func startEtcd(l *lab) (*deployment, error) {
 			return l.command("etcdctl", "--endpoints", address, "lock", "command", "true")
 		}
 	}
-	return d, l.await(d.servers[0], func(ctx context.Context) error {
+	return d, d.servers[0].Await(l.ctx, func(ctx context.Context) error {
 		for i, address := range d.addresses {
 			if etcdLeads(ctx, address) {
 				d.putFirst(i)

@@ -77,7 +77,7 @@ func watchIdle(c *cluster, watch time.Duration) (got rest, err error) {
 			return got, err
 		}
 		if now.epoch != last.epoch || now.unready > 0 {
-			log.Print(c.agents[0].explain(fmt.Errorf("epoch %d became %d, and %d agents cannot grant", last.epoch, now.epoch, now.unready)))
+			log.Print(c.agents[0].Explain(fmt.Errorf("epoch %d became %d, and %d agents cannot grant", last.epoch, now.epoch, now.unready)))
 		}
 		last = now
 		got = rest{heartbeats: c.heartbeatRate(first, now), views: now.epoch - first.epoch, lapses: got.lapses + now.unready}
@@ -103,13 +103,13 @@ func (c *cluster) spent() (spent []time.Duration, err error) {
 	return spent, nil
 }
 
-// usage returns the processor time that p has used, and its resident memory.
-func (p *process) usage() (cpu time.Duration, memory uint64, err error) {
-	proc := psutil.Process{Pid: int32(p.cmd.Process.Pid)}
+// usage returns the processor time that the agent has used, and its resident memory.
+func (a *agent) usage() (cpu time.Duration, memory uint64, err error) {
+	proc := psutil.Process{Pid: int32(a.Pid())}
 	times, err1 := proc.Times()
 	info, err2 := proc.MemoryInfo()
 	if err := cmp.Or(err1, err2); err != nil {
-		return 0, 0, p.explain(err)
+		return 0, 0, a.Explain(err)
 	}
 	return time.Duration((times.User + times.System) * float64(time.Second)), info.RSS, nil
 }

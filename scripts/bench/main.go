@@ -27,7 +27,7 @@ type options struct {
 	write                     bool
 }
 
-var modes = map[string]func(*lab, *report) error{"compare": compare, "wide": wide, "idle": idle}
+var modes = map[string]func(*lab, *report) error{"compare": compare, "stall": stall, "wide": wide, "idle": idle}
 
 func main() {
 	log.SetFlags(0)
@@ -52,13 +52,14 @@ func newApp() *cli.App {
 	return &cli.App{
 		Name:      "bench",
 		Usage:     "measure ralock on loopback",
-		UsageText: "scripts/bench.sh [flags] [compare] [wide] [idle]",
-		Description: "compare  beside etcd, ZooKeeper, Redlock, Redis and PostgreSQL (the default; 5 minutes)\n" +
+		UsageText: "scripts/bench.sh [flags] [compare] [stall] [wide] [idle]",
+		Description: "compare  beside etcd, ZooKeeper, Redlock, Redis and PostgreSQL (the default; 4 minutes)\n" +
+			"stall    how long each stalls when a server is killed or frozen (3 minutes)\n" +
 			"wide     kinds of lock, polling, operations, cluster sizes and slow links (4 minutes)\n" +
 			"idle     what idle agents cost, and whether 32 keep their view (11 minutes)",
 		HideHelpCommand: true,
 		Flags: []cli.Flag{
-			&cli.StringSliceFlag{Name: "systems", Usage: "compare only these: " + strings.Join(systemKeys(), ",")},
+			&cli.StringSliceFlag{Name: "systems", Usage: "in compare and stall, only these: " + strings.Join(systemKeys(), ",")},
 			&cli.StringSliceFlag{Name: "workloads", Usage: "compare only these: " + strings.Join(comparisons(), ",")},
 			&cli.StringSliceFlag{Name: "parts", Usage: "of wide, only these: " + strings.Join(widePartNames(), ",")},
 			&cli.IntSliceFlag{Name: "sizes", Value: cli.NewIntSlice(3, 5, 9, 16, 32), Usage: "of clusters in wide; idle watches the largest"},
@@ -88,7 +89,7 @@ func newApp() *cli.App {
 			}
 			for _, mode := range c.Args().Slice() {
 				if modes[mode] == nil {
-					return fmt.Errorf("there is no mode %q; choose from compare, wide and idle, and put flags first", mode)
+					return fmt.Errorf("there is no mode %q; choose from compare, stall, wide and idle, and put flags first", mode)
 				}
 			}
 			for _, mode := range c.Args().Slice() {

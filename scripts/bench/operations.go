@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"syscall"
@@ -31,6 +32,9 @@ func operations(l *lab, r *report) error {
 		err = comeAndGo(c, times)
 	}
 	if err != nil {
+		return err
+	}
+	if err := takeLarge(c, times); err != nil {
 		return err
 	}
 	memory, err := holdMany(c, times)
@@ -64,14 +68,14 @@ func comeAndGo(c *cluster, times *timings) error {
 	times.add("Start and join a fourth agent, until it can grant", a.startUp)
 
 	began := time.Now()
-	a.stop(syscall.SIGTERM)
+	a.Stop(syscall.SIGTERM)
 	times.add("Stop it with SIGTERM", time.Since(began))
 	if err := c.boot(a); err != nil {
 		return err
 	}
 	times.add("Start it again, until it can grant", a.startUp)
 
-	took, err := timeCommand(c.command(c.ralock, "leave", "--socket", a.socket))
+	took, err := timeCommand(a.Command("leave"))
 	if err != nil {
 		return err
 	}
@@ -79,14 +83,55 @@ func comeAndGo(c *cluster, times *timings) error {
 	return c.grow(hosts) // waits for the rest to agree
 }
 
+// takeLarge times the requests that have many names or places. They go round
+// the agents, so that none can use a kept permission.
+func takeLarge(c *cluster, times *timings) error {
+	connections, hangUp, err := c.dial(hosts)
+	defer hangUp()
+	if err != nil {
+		return err
+	}
+	take := func(operation string, request client.Request) error {
+		for i := range 3 * hosts * c.rounds {
+			connection := connections[i%hosts]
+			began := time.Now()
+			held, err := connection.Acquire(c.ctx, request)
+			if err != nil {
+				return fmt.Errorf("%s: %w", operation, err)
+			}
+			times.add(operation, time.Since(began))
+			if err := cmp.Or(held.Unlock(), connection.Sync(c.ctx)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+
+	for _, size := range []int{4, 256} {
+		var names []string
+		for i := range size {
+			names = append(names, fmt.Sprint(prefix, "set-", i))
+		}
+		if err := take(fmt.Sprintf("Take a set of %d names", size), client.Request{Name: names[0], Also: names[1:]}); err != nil {
+			return err
+		}
+	}
+
+	semaphore := client.Request{Name: prefix + "semaphore", Limit: 1024}
+	for i := range semaphore.Limit - 1 {
+		held, err := connections[i%hosts].Acquire(c.ctx, semaphore)
+		if err != nil {
+			return err
+		}
+		defer held.Unlock()
+	}
+	return take("Take the last place of a semaphore of "+bench.Count(semaphore.Limit), semaphore)
+}
+
 // holdMany times commands while very many locks are held, and returns an agent's memory.
 func holdMany(c *cluster, times *timings) (memory uint64, err error) {
 	const many, takers = 100_000, 96
-	sockets, err := c.sockets()
-	if err != nil {
-		return 0, err
-	}
-	connections, hangUp, err := bench.Dial(c.ctx, sockets, hosts)
+	connections, hangUp, err := c.dial(hosts)
 	defer hangUp()
 	if err != nil {
 		return 0, err
@@ -119,7 +164,7 @@ func holdMany(c *cluster, times *timings) (memory uint64, err error) {
 			title string
 			args  []string
 		}{{"`ralock locks NAME`", []string{name(1)}}, {"`ralock locks`", nil}, {"`ralock locks --json`", []string{"--json"}}} {
-			took, err := timeCommand(c.command(c.ralock, append([]string{"locks", "--socket", sockets[0]}, listing.args...)...))
+			took, err := timeCommand(c.agents[0].Command(append([]string{"locks"}, listing.args...)...))
 			if err != nil {
 				return 0, err
 			}

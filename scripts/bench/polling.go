@@ -9,10 +9,10 @@ import (
 	"github.com/ralock/ralock/internal/bench"
 )
 
-// polling shows what the agents' polling gains and costs, on both sides of the
+// polling shows what --busy-poll gains and costs, on both sides of the
 // rate at which it starts.
 func polling(l *lab, r *report) error {
-	clusters := []*cluster{{lab: l, algorithm: "ra", flags: []string{"--busy-poll"}}, {lab: l, algorithm: "ra"}}
+	clusters := []*cluster{{lab: l, algorithm: "ra"}, {lab: l, algorithm: "ra", flags: []string{"--busy-poll"}}}
 	for _, c := range clusters {
 		if err := c.grow(hosts); err != nil {
 			return err
@@ -22,7 +22,7 @@ func polling(l *lab, r *report) error {
 		w.Hold = hold
 		return w
 	}
-	t := table{{"Workload", "Locks/s", "Without polling", "Gap p50", "Without", "Busiest agent, of one core", "Without"}}
+	t := table{{"Workload", "Locks/s", "With polling", "Gap p50", "With", "Busiest agent, of one core", "With"}}
 	for _, w := range []bench.Workload{
 		bench.Repeat, bench.Fresh, bench.Contended, bench.Handoff, held(bench.Handoff, time.Millisecond),
 		held(bench.Repeat, 500*time.Microsecond), held(bench.Repeat, 2*time.Millisecond),

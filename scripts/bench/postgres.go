@@ -46,11 +46,12 @@ func startPostgres(l *lab) (*deployment, error) {
 	if _, err := output(command("initdb", "--no-sync", "--no-locale", "--auth=trust", "--username=bench")); err != nil {
 		return nil, err
 	}
-	d := &deployment{version: version, addresses: l.addresses(1)}
-	if err := d.launch(l, command("postgres", "-F", "-h", loopback, "-p", portOf(d.addresses[0]), "-k", "")); err != nil {
+	d := &deployment{version: version, addresses: freeAddresses(1)}
+	if err := d.startServer(l, command("postgres", "-F", "-h", loopback, "-p", portOf(d.addresses[0]), "-k", "")); err != nil {
 		return nil, err
 	}
-	return d, l.await(d.servers[0], func(ctx context.Context) error {
+	l.atEnd = append(l.atEnd, func() { d.servers[0].Stop(syscall.SIGQUIT) })
+	return d, d.servers[0].Await(l.ctx, func(ctx context.Context) error {
 		conn, err := connectPostgres(ctx, d.addresses[0])
 		if err != nil {
 			return err

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	redlock  = &system{key: "redlock", title: "Redlock", tolerant: true, start: startRedis(hosts), connect: oneEach(dialRedlock)}
+	redlock  = &system{key: "redlock", title: "Redlock", tolerant: true, start: startRedis(hosts), connect: oneEach(dialRedlock())}
 	oneRedis = &system{key: "redis", title: "One Redis", start: startRedis(1), connect: oneEach(dialRedis)}
 )
 
@@ -38,13 +38,13 @@ func startRedis(servers int) func(*lab) (*deployment, error) {
 			version = "on Redis " + version
 		}
 		logging.Disable() // of each dial that comes too early
-		d := &deployment{version: version, addresses: l.addresses(servers)}
+		d := &deployment{version: version, addresses: freeAddresses(servers)}
 		for i, address := range d.addresses {
 			cmd := l.command("redis-server", "--bind", loopback, "--port", portOf(address), "--dir", l.memory, "--save", "", "--appendonly", "no")
-			if err := d.launch(l, cmd); err != nil {
+			if err := d.startServer(l, cmd); err != nil {
 				return nil, err
 			}
-			err := l.await(d.servers[i], func(ctx context.Context) error {
+			err := d.servers[i].Await(l.ctx, func(ctx context.Context) error {
 				c := newRedisClient(address)
 				defer c.Close()
 				return c.Ping(ctx).Err()
@@ -64,20 +64,24 @@ func newRedisClient(address string) *redis.Client {
 }
 
 type redlockClient struct {
-	locks *redsync.Redsync
-	held  *redsync.Mutex
+	locks   *redsync.Redsync
+	options []redsync.Option
+	held    *redsync.Mutex
 }
 
-func dialRedlock(_ context.Context, s site) (bench.Client, error) {
-	var servers []pools.Pool
-	for _, address := range s.Addresses {
-		servers = append(servers, goredis.NewPool(newRedisClient(address)))
+func dialRedlock(options ...redsync.Option) func(context.Context, site) (bench.Client, error) {
+	options = append(options, redsync.WithExpiry(redisExpiry), redsync.WithTries(math.MaxInt), redsync.WithRetryDelayFunc(redisRetry))
+	return func(_ context.Context, s site) (bench.Client, error) {
+		var servers []pools.Pool
+		for _, address := range s.Addresses {
+			servers = append(servers, goredis.NewPool(newRedisClient(address)))
+		}
+		return &redlockClient{locks: redsync.New(servers...), options: options}, nil
 	}
-	return &redlockClient{locks: redsync.New(servers...)}, nil
 }
 
 func (c *redlockClient) Lock(ctx context.Context, name string) error {
-	c.held = c.locks.NewMutex(name, redsync.WithExpiry(redisExpiry), redsync.WithTries(math.MaxInt), redsync.WithRetryDelayFunc(redisRetry))
+	c.held = c.locks.NewMutex(name, c.options...)
 	return c.held.LockContext(ctx)
 }
 

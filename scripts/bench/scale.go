@@ -68,7 +68,8 @@ func measureAt(c *cluster, size int) (p scalePoint, err error) {
 			return p, err
 		}
 		cost := fmt.Sprintf("%.1f", float64(after.messages-before.messages)/float64(result.Entries))
-		switch before = after; w {
+		before = after
+		switch w {
 		case handoff:
 			p.row = append(p.row, bench.Time(result.Gap))
 		case contended:

@@ -2,11 +2,15 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log"
 	"os/exec"
 	"regexp"
+	"strings"
 
 	"github.com/ralock/ralock/internal/bench"
+	"github.com/ralock/ralock/internal/testcluster/launch"
 )
 
 // hosts is the number of servers in a fault-tolerant system, and of workers in any.
@@ -17,6 +21,7 @@ type system struct {
 	key, title string
 	ours       bool
 	tolerant   bool // survives the loss of a server
+	led        bool // one server is the leader
 	inTurn     bool // serves waiters in order
 	warmUp     int  // extra runs before the first that counts
 	// start returns an error that is [exec.ErrNotFound] if the system is not installed.
@@ -35,12 +40,12 @@ func systemKeys() (keys []string) {
 }
 
 // deployment is a system that is running. A leader comes first, so that a lone
-// client talks to it and the crash of the last server spares it.
+// client talks to it.
 type deployment struct {
 	version   string
 	addresses []string
 	dir       string // for the data of embedded nodes
-	servers   []*process
+	servers   []*launch.Process
 	// wrap, if set, returns the command that runs `true` under a lock.
 	wrap func(address string) *exec.Cmd
 }
@@ -50,8 +55,8 @@ func (d *deployment) putFirst(i int) {
 	d.servers[0], d.servers[i] = d.servers[i], d.servers[0]
 }
 
-func (d *deployment) launch(l *lab, cmd *exec.Cmd) error {
-	p, err := l.start(cmd)
+func (d *deployment) startServer(l *lab, cmd *exec.Cmd) error {
+	p, err := l.Start(cmd)
 	d.servers = append(d.servers, p)
 	return err
 }
@@ -86,3 +91,12 @@ func (l *lab) version(program string) (string, error) {
 }
 
 func notInstalled(what string) error { return fmt.Errorf("%s: %w", what, exec.ErrNotFound) }
+
+// skips reports, and logs, that a peer could not start because it is not installed.
+func (s *system) skips(err error) bool {
+	if s.ours || !errors.Is(err, exec.ErrNotFound) {
+		return false
+	}
+	log.Printf("skipping %s: %v", s.title, strings.TrimSpace(err.Error()))
+	return true
+}

@@ -72,11 +72,3 @@ func (s scores) details() string {
 	}
 	return strings.Join(tables, "\n\n")
 }
-
-func (s scores) crashTable() string {
-	t := table{{"After kill -9 of one server in three, not the leader", "Longest wait for a new name"}}
-	for _, sys := range among(s.stalls) {
-		t.add(sys.label(), bench.Time(s.stalls[sys]))
-	}
-	return t.String()
-}

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"slices"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -24,18 +25,20 @@ import (
 const workerVariable = "BENCH_WORKER"
 
 type workerSpec struct {
-	System string
+	System string // its title
 	Site   site
 	Board  string // a file
 }
 
 type order struct {
 	Plan    bench.Plan
+	Probe   *probe // if set, in place of the plan
 	Profile string // a file for a CPU profile, if any
 }
 
 type reply struct {
-	Allocations uint64 // in the whole process
+	Allocations uint64        // in the whole process
+	Stall       time.Duration // of a probe
 }
 
 func serveAsWorker(text string) error {
@@ -47,7 +50,9 @@ func serveAsWorker(text string) error {
 	if err != nil {
 		return err
 	}
-	clients, err := systems[slices.Index(systemKeys(), spec.System)].connect(context.Background(), spec.Site, bench.MaxClients/hosts)
+	all := slices.Concat(systems, stallSystems)
+	s := all[slices.IndexFunc(all, func(s *system) bool { return s.title == spec.System })]
+	clients, err := s.connect(context.Background(), spec.Site, bench.MaxClients/hosts)
 	orders, replies := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for r := (reply{}); err == nil; {
 		var o order
@@ -62,6 +67,9 @@ func serveAsWorker(text string) error {
 }
 
 func obey(o order, board *bench.Board, clients []bench.Client, host int) (reply, error) {
+	if o.Probe != nil {
+		return reply{Stall: o.Probe.run(clients[0])}, nil
+	}
 	if o.Profile != "" {
 		file, err := os.Create(o.Profile)
 		if err != nil {

@@ -16,10 +16,11 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/ralock/ralock/internal/bench"
+	"github.com/ralock/ralock/internal/testcluster/launch"
 )
 
 var zooKeeper = &system{
-	key: "zookeeper", title: "ZooKeeper", tolerant: true, inTurn: true,
+	key: "zookeeper", title: "ZooKeeper", tolerant: true, led: true, inTurn: true,
 	warmUp: 12, // for the JVM's compiler
 	start:  startZooKeeper, connect: oneEach(dialZooKeeper),
 }
@@ -32,10 +33,10 @@ func startZooKeeper(l *lab) (*deployment, error) {
 			return nil, notInstalled(classes)
 		}
 	}
-	d := &deployment{addresses: l.addresses(hosts)}
+	d := &deployment{addresses: freeAddresses(hosts)}
 	common := "tickTime=2000\ninitLimit=10\nsyncLimit=5\nforceSync=no\nmaxClientCnxns=0\nadmin.enableServer=false\n"
 	for i := range hosts {
-		common += fmt.Sprintf("server.%d=%s:%s\n", i+1, l.address(), portOf(l.address()))
+		common += fmt.Sprintf("server.%d=%s:%s\n", i+1, launch.FreeAddress(), portOf(launch.FreeAddress()))
 	}
 	for i, address := range d.addresses {
 		dir := filepath.Join(l.memory, fmt.Sprint("zookeeper", i))
@@ -45,7 +46,7 @@ func startZooKeeper(l *lab) (*deployment, error) {
 			os.Mkdir(dir, 0o700),
 			os.WriteFile(filepath.Join(dir, "myid"), []byte(strconv.Itoa(i+1)), 0o600),
 			os.WriteFile(file, []byte(config), 0o600),
-			d.launch(l, l.command("java", "-Xmx1g", "-XX:+UseParallelGC", "-XX:-UsePerfData", "-cp", classes,
+			d.startServer(l, l.command("java", "-Xmx1g", "-XX:+UseParallelGC", "-XX:-UsePerfData", "-cp", classes,
 				"org.apache.zookeeper.server.quorum.QuorumPeerMain", file)))
 		if err != nil {
 			return nil, err
@@ -53,7 +54,7 @@ func startZooKeeper(l *lab) (*deployment, error) {
 	}
 	leader := 0
 	for i, address := range d.addresses {
-		err := l.await(d.servers[i], func(context.Context) error {
+		err := d.servers[i].Await(l.ctx, func(context.Context) error {
 			state, err := zooKeeperState(address)
 			if err != nil || !strings.Contains(state, "Mode: ") {
 				return cmp.Or(err, errors.New("ZooKeeper has no leader"))
