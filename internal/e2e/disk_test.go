@@ -14,7 +14,11 @@ func wantNoVote(agents []*agent, cause string) {
 	t, bad := agents[0].t, agents[len(agents)-1]
 	t.Helper()
 	for _, a := range agents[:len(agents)-1] {
-		eventually(t, a.name+" cannot stop", func() bool { return !a.status().CanStop })
+		// On a busy machine the agent may also be suspended for a moment, which is not what is meant.
+		eventually(t, a.name+" sees the failing disk", func() bool {
+			s := a.status()
+			return len(s.FailingDisks) > 0 && s.Active == len(agents)
+		})
 		a.do("status", "--can-stop").expect(t, 1, "failing disk on "+bad.name)
 		a.do("members").expect(t, 0, "disk failing")
 	}

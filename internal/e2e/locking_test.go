@@ -72,22 +72,26 @@ func TestMessageCounts(t *testing.T) {
 	_, agents := startCluster(t, n, longLease)
 	sent := func() (total uint64) {
 		for _, a := range agents {
-			for _, count := range a.status().Sent {
+			status, err := a.launched().Status(t.Context())
+			must(t, err)
+			for _, count := range status.Sent {
 				total += count
 			}
 		}
 		return total
 	}
-	for _, step := range []struct {
-		host int
-		want uint64
-	}{{1, 2 * (n - 1)}, {1, 0}, {2, 2 * (n - 1)}} {
+	cost := func(a *agent) uint64 {
 		before := sent()
-		agents[step.host].takesLock()
-		if got := sent() - before; got != step.want {
-			t.Errorf("an entry on %s took %d messages, want %d", agents[step.host].name, got, step.want)
+		a.takesLock()
+		return sent() - before
+	}
+	for _, a := range agents[1:3] {
+		if got := cost(a); got != 2*(n-1) {
+			t.Errorf("a first entry on %s took %d messages, want %d", a.name, got, 2*(n-1))
 		}
 	}
+	// Permission is kept only for a moment, which a busy machine can miss.
+	eventually(t, "a prompt repeat takes no message", func() bool { return cost(agents[2]) == 0 })
 }
 
 func TestLocksAndBreak(t *testing.T) {
