@@ -1,6 +1,9 @@
 package membership
 
 import (
+	"slices"
+	"time"
+
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/lock"
 )
@@ -46,13 +49,13 @@ func (m *Machine) isDispensable(now clock.Time) bool {
 	return m.CanStop(now) || restIsNeverAMajority || !m.othersServe(now)
 }
 
+// shortOutage is how long a loss of contact must not drive off voters that others rely on.
+func (m *Machine) shortOutage() time.Duration { return 3 * m.state.View.Timing().Silence() }
+
 func (m *Machine) othersServe(now clock.Time) bool {
-	for p := range m.Reached(now).All() {
-		if p != m.self && m.peers[p].latest.Wish == Serve {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(m.peers, func(p peer) bool {
+		return p.id != m.state.ID && p.reportAt != 0 && now.Sub(p.reportAt) < m.shortOutage() && p.latest.Wish == Serve
+	})
 }
 
 // CanStop reports whether this node is a member, and the other active members
@@ -80,8 +83,7 @@ func (m *Machine) Stranded(now clock.Time) bool {
 	if m.CanAgree(now) {
 		return false
 	}
-	// A short loss of contact must not drive off voters that others rely on.
-	return m.active.Empty() || m.couldAgreeAt == 0 || now.Sub(m.couldAgreeAt) >= 3*v.Timing().Silence()
+	return m.active.Empty() || m.couldAgreeAt == 0 || now.Sub(m.couldAgreeAt) >= m.shortOutage()
 }
 
 // CanAgree reports whether the node reaches a majority that can vote.

@@ -72,7 +72,7 @@ func (n *Node) serveClient(conn *net.UnixConn) {
 		refuse(conn, err.Error())
 		return
 	}
-	s := n.openSession(stream, &hello)
+	s := n.openSession(stream, &hello, direct)
 	if s == nil {
 		return
 	}
@@ -130,9 +130,9 @@ func (n *Node) readHello(stream *netio.Socket, frames *frame.Reader) (hello ipc.
 }
 
 // openSession welcomes a client. It returns nil if the node has stopped.
-func (n *Node) openSession(stream *netio.Socket, hello *ipc.Command) *session {
+func (n *Node) openSession(stream *netio.Socket, hello *ipc.Command, direct bool) *session {
 	s := &session{conn: stream.Conn.(*net.UnixConn), program: ipc.ProgramName(hello.Text), version: hello.ID}
-	s.Session = core.NewSession(s, s.version)
+	s.Session = core.NewSession(s, s.version, direct)
 	s.pid, s.uid = stream.PeerCredentials()
 	s.admin = n.isAdmin(s.uid, stream)
 	s.ownPIDs = hello.PID != 0 && hello.PID != s.pid

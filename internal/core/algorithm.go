@@ -37,6 +37,8 @@ func (s *Site) Connected(id membership.ID, now Now) {
 		s.collect()
 		s.repeatSlotQueries()
 	}
+	// The rest of an account may have been lost, and another's must not complete it.
+	s.early = slices.DeleteFunc(s.early, func(m Message) bool { return m.Peer == id && m.Kind == lock.Account })
 	if p, ok := s.position(id); ok {
 		delete(s.accounts.arriving, p)
 		if s.view.Active().Has(p) {

@@ -137,6 +137,8 @@ func (s *Site) onSlotNews(from lock.Peer, m *lock.Message) {
 	switch {
 	case found && search.unanswered.Empty():
 		s.askForSlot(c, slot)
+	case m.Kind == lock.SlotFreed && !found: // that slot is barred, and its node tells of only one
+		s.querySlots(c)
 	case found || c.steps[c.at].kind == awaitSlot: // more news will come
 	case c.Request.Try && bar != nil:
 		s.barTry(c, bar)

@@ -15,15 +15,17 @@ type Session struct {
 	Owner any // the caller's
 
 	version  uint64
+	direct   bool
 	claims   map[uint64]*Claim // by the client's id; nil once closed
 	load     load
 	asked    clock.Time // the latest reading of the client's clock
 	promised clock.Time // on this node's clock; no lease of this client runs past it
 }
 
-// NewSession returns a session that speaks a version of the socket protocol.
-func NewSession(owner any, version uint64) *Session {
-	return &Session{Owner: owner, version: version, claims: map[uint64]*Claim{}}
+// NewSession returns a session that speaks a version of the socket protocol. A direct
+// one has no tunnel in between, and so is on this machine.
+func NewSession(owner any, version uint64, direct bool) *Session {
+	return &Session{Owner: owner, version: version, direct: direct, claims: map[uint64]*Claim{}}
 }
 
 // Closed reports whether the session is over.
@@ -97,7 +99,11 @@ func (s *Site) close(session *Session, gone bool) {
 func (s *Site) lease(session *Session) ipc.Lease {
 	t, end := s.timing(), s.Members.LeaseEnd()
 	session.promised = max(session.promised, end)
-	gone := max(0, session.asked.Add(end.Sub(s.now.Lease)-t.Margin()))
+	left, margin := end.Sub(s.now.Lease), t.Margin()
+	if !session.direct { // its clock may be another machine's, and 1.1 times as slow
+		margin = max(margin, left/11)
+	}
+	gone := max(0, session.asked.Add(left-margin))
 	return ipc.Lease{Renew: session.asked.Add(t.Beat()), Stop: max(0, gone.Add(-t.Grace())), Gone: gone}
 }
 

@@ -57,3 +57,35 @@ func TestACancelledDrainPutsWaitersBackInLine(t *testing.T) {
 		s.enters(waiter, moment)
 	})
 }
+
+// The first slot to come free is on a dead member's list, and the second is not.
+func TestAWaiterHearsOfASlotAfterABarredOne(t *testing.T) {
+	play(t, 3, func(s scene) {
+		if s.config.Algorithm != "ra" {
+			return
+		}
+		place := ipc.Request{Name: "pool", Limit: 2}
+		first, other := s.take(A, place), s.take(C, place)
+		s.runFor(2 * time.Second)
+		first.finish(ipc.Done)
+		s.runFor(moment)
+		heir := s.take(C, place)
+		s.hosts[A].crash()
+		s.becomes(A, membership.Suspended, time.Second)
+		waiter := s.hosts[B].lock(place, forever)
+		s.runFor(moment)
+		heir.finish(ipc.Done)
+		s.runFor(moment)
+		other.finish(ipc.Done)
+		s.enters(waiter, prompt)
+	})
+}
+
+func TestAnOrphanOutlastsItsLeaseOnASlowerClock(t *testing.T) {
+	play(t, 3, func(s scene) {
+		holder := s.hosts[B].lockFrom(s.hosts[A], named("name"), forever)
+		s.enters(holder, moment)
+		holder.cutTunnel()
+		s.enters(s.ask(C), failover)
+	})
+}

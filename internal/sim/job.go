@@ -14,7 +14,8 @@ import (
 // rules. It is as slow to stop as they allow: once it has lost the lock, it works
 // until the last moment.
 type job struct {
-	host    *host
+	host    *host // of its agent
+	machine *host // whose clock it reads
 	process int
 	client  *lease.Client
 	claim   lease.Claim
@@ -60,13 +61,16 @@ func (j *job) atAgent() *core.Claim {
 var noClaim core.Claim
 
 // lock starts a job on a host.
-func (h *host) lock(r ipc.Request, work time.Duration) *job {
-	j := &job{host: h, process: h.process, client: lease.New(), work: work, asked: h.world.now, done: h.site == nil}
+func (h *host) lock(r ipc.Request, work time.Duration) *job { return h.lockFrom(h, r, work) }
+
+// lockFrom starts a job on a machine, with a tunnel to this host's agent if that is another.
+func (h *host) lockFrom(machine *host, r ipc.Request, work time.Duration) *job {
+	j := &job{host: h, machine: machine, process: h.process, client: lease.New(), work: work, asked: h.world.now, done: h.site == nil}
 	j.claim.Request, j.names = r, r.Names()
-	j.session = core.NewSession(j, ipc.Version)
+	j.session = core.NewSession(j, ipc.Version, machine == h)
 	if !j.done {
-		j.client.Connected(ipc.Version, h.clock())
-		j.client.Acquire(&j.claim, h.clock())
+		j.client.Connected(ipc.Version, j.machine.clock())
+		j.client.Acquire(&j.claim, j.machine.clock())
 		j.follow()
 	}
 	return j
@@ -101,14 +105,14 @@ func (j *job) tell(e ipc.Event) {
 	}
 	h.toClients = max(h.toClients, w.now+delay)
 	w.after(h.toClients-w.now, func() {
-		j.client.Handle(&e, h.clock())
+		j.client.Handle(&e, j.machine.clock())
 		j.follow()
 	})
 }
 
 // follow carries out what the client's last event asked for.
 func (j *job) follow() {
-	h, w := j.host, j.host.world
+	w := j.host.world
 	for _, m := range j.client.TakeCommands(nil) {
 		j.send(func(s *core.Site, now core.Now) { j.command(s, &m, now) })
 	}
@@ -116,7 +120,7 @@ func (j *job) follow() {
 		j.settled()
 	}
 	if wake := j.client.Wake(); wake != clock.Never {
-		if at := h.when(wake); j.tickAt == 0 || at < j.tickAt {
+		if at := j.machine.when(wake); j.tickAt == 0 || at < j.tickAt {
 			j.tickAt = at
 			w.after(at-w.now, j.tick)
 		}
@@ -126,13 +130,13 @@ func (j *job) follow() {
 func (j *job) tick() {
 	if j.tickAt <= j.host.world.now { // or a later one has taken its place
 		j.tickAt = 0
-		j.client.Tick(j.host.clock())
+		j.client.Tick(j.machine.clock())
 		j.follow()
 	}
 }
 
 func (j *job) settled() {
-	h, w := j.host, j.host.world
+	w := j.host.world
 	switch {
 	case j.claim.State == lease.Held:
 		j.entered = true
@@ -141,7 +145,7 @@ func (j *job) settled() {
 	case j.claim.End == ipc.Lost:
 		j.lost = true
 		w.judge.lost(j, j.claim.Why)
-		w.after(h.when(j.client.Deadline(&j.claim))-w.now, func() { j.finish(ipc.Failed) })
+		w.after(j.machine.when(j.client.Deadline(&j.claim))-w.now, func() { j.finish(ipc.Failed) })
 	default:
 		j.refusal, j.done = j.claim.End, true
 	}
@@ -156,7 +160,7 @@ func (j *job) expire() {
 // finish ends the work, or the wait.
 func (j *job) finish(outcome ipc.Outcome) {
 	if j.stop() {
-		j.client.Release(&j.claim, outcome, j.host.clock())
+		j.client.Release(&j.claim, outcome, j.machine.clock())
 		j.follow()
 	}
 }
@@ -164,7 +168,7 @@ func (j *job) finish(outcome ipc.Outcome) {
 // kill ends the client's process, and with it the work.
 func (j *job) kill() {
 	if j.stop() {
-		j.client.Disconnected("killed", j.host.clock())
+		j.client.Disconnected("killed", j.machine.clock())
 		j.send(func(s *core.Site, now core.Now) { s.Close(j.session, true, now) })
 	}
 }

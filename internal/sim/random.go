@@ -129,7 +129,8 @@ func (t *trial) startJob(name string, work time.Duration) {
 	if t.oneIn(15) {
 		r.HoldAtLeast, r.HoldOnFailure = t.upTo(20*t.net.latency), t.oneIn(2)
 	}
-	j := pick(t.World, t.hosts...).lock(r, work)
+	h := pick(t.World, t.hosts...)
+	j := h.lockFrom(pick(t.World, h, h, pick(t.World, t.hosts...)), r, work)
 	t.jobs = append(t.jobs, j)
 	switch patience := t.upTo(pick(t.World, 4*t.net.latency, 4*t.net.latency, t.config.Lease)); t.rand.IntN(14) {
 	case 0, 1:

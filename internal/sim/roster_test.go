@@ -200,3 +200,39 @@ func TestAStopDoesNotWaitForVotesThatCannotCome(t *testing.T) {
 		s.must(s.runUntil(testLease, func() bool { return s.hosts[A].site.Members.Stranded(s.hosts[A].clock()) }), "A gives up")
 	})
 }
+
+func TestAStoppedVoterOutlastsAResetLink(t *testing.T) {
+	play(t, 3, func(s scene) {
+		s.drain(B, membership.Stop)
+		s.runFor(time.Second)
+		s.drain(C, membership.Stop)
+		s.runFor(time.Second)
+		s.must(s.hosts[B].site == nil && s.hosts[C].site != nil, "C stays to vote")
+		holder := s.hold(A)
+		for range 4 {
+			s.disconnect(s.hosts[A], s.hosts[C])
+			s.topologyChanged()
+			s.runFor(prompt)
+		}
+		s.must(s.hosts[C].site != nil, "C still votes")
+		s.keeps(holder)
+	})
+}
+
+func TestAMassStopOutlastsABriefOutage(t *testing.T) {
+	for delay := time.Duration(0); delay < 100*time.Millisecond; delay += 5 * time.Millisecond {
+		play(t, 7, func(s scene) {
+			holder := s.hold(A)
+			for _, h := range []int{D, E, F, G} {
+				s.drain(h, membership.Stop)
+			}
+			s.runFor(delay)
+			s.cut(s.group(A, B, C), s.group(D, E, F, G), true, true)
+			s.runFor(testLease / 3)
+			s.mend()
+			s.runFor(3 * testLease)
+			s.must(!holder.lost, "the holder is kept after an outage at "+delay.String())
+			s.take(B, named("other"))
+		})
+	}
+}

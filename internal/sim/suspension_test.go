@@ -417,3 +417,39 @@ func TestANodeThatMissesItsOwnSuspensionKnowsNothing(t *testing.T) {
 		s.enters(s.ask(away), failover)
 	})
 }
+
+// The head of one account and the tail of another, either side of a new connection.
+func TestEarlyPiecesOfTwoAccountsAreNotJoined(t *testing.T) {
+	play(t, 3, func(s scene) {
+		if s.config.Algorithm != "ra" {
+			return
+		}
+		s.hold(A)
+		id, epoch := s.hosts[A].disk.ID, s.judge.newest.Epoch+1
+		s.hosts[B].do(func(site *core.Site, now core.Now) {
+			site.Receive(&core.Message{Peer: id, Epoch: epoch, Message: lock.Message{Kind: lock.Account, Seq: A}}, now)
+			site.Connected(id, now)
+			site.Receive(&core.Message{Peer: id, Epoch: epoch, Message: lock.Message{Kind: lock.Account, Seq: A, Counter: 1, Held: true}}, now)
+		})
+		s.runFor(moment)
+		s.newView(A)
+		s.runFor(prompt)
+		s.hosts[A].crash()
+		s.enters(s.ask(B), failover)
+	})
+}
+
+func TestABarIsLiftedOnlyUnderALease(t *testing.T) {
+	play(t, 5, func(s scene) {
+		holder := s.hold(E)
+		s.unlink()
+		s.ask(C)
+		s.runFor(moment)
+		grants := s.judge.grants
+		s.cut(s.group(C, E), s.group(A, B, D), true, true)
+		s.runFor(testLease * 3 / 4)
+		holder.finish(ipc.Done)
+		s.runFor(testLease)
+		s.must(s.judge.grants == grants, "a node whose lease is nearly out grants nothing")
+	})
+}
