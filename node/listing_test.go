@@ -3,8 +3,10 @@ package node_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -181,5 +183,24 @@ func TestAClientAtTheBoundIsRefusedAndOthersAreNot(t *testing.T) {
 			}
 			take(t, c.Dial(0), client.Request{Name: "modest"})
 		})
+	}
+}
+
+func TestALargeListingFollowsChangesSinceTheLast(t *testing.T) {
+	n := testcluster.Start(t, 1, testcluster.Options{Lease: 30 * time.Second}).Nodes[0]
+	held := map[string]*client.Lock{}
+	for round := range 3 {
+		for i := range 9000 {
+			name := fmt.Sprint(i)
+			if lock := held[name]; lock != nil && i%3 == round {
+				_ = lock.Unlock()
+				delete(held, name)
+			} else if lock == nil && i%5 != round {
+				held[name] = take(t, n.Client, client.Request{Name: name})
+			}
+		}
+		if names := listed(t, n.Client, client.Filter{}); !slices.Equal(names, slices.Sorted(maps.Keys(held))) {
+			t.Fatalf("round %d lists %d names of %d", round, len(names), len(held))
+		}
 	}
 }

@@ -2,9 +2,9 @@ package node
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"sort"
-	"sync"
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
@@ -14,35 +14,7 @@ import (
 	"github.com/ralock/ralock/internal/listing"
 )
 
-const (
-	maxPage = 128 << 10
-	// claimsAtOnce is how many claims are looked at before the mutex is let go.
-	claimsAtOnce = 4096
-	// An index is kept for the next page, but can be made again. Those that are
-	// kept have about as many entries as one of a full node.
-	indexLife  = 2 * time.Second
-	maxEntries = core.MaxLocks + core.MaxLocks/4
-)
-
-// index is the claims that a filter selected at one time, in order.
-type index struct {
-	filter      listing.Filter
-	holdersOnly bool
-	made        clock.Time
-	entries     []entry
-	expiry      *time.Timer
-}
-
-type entry struct {
-	listing.Key
-	claim *core.Claim
-}
-
-// indexes are those in use, oldest first. Its mutex is taken before the node's.
-type indexes struct {
-	mu   sync.Mutex
-	kept []*index
-}
+const maxPage = 64 << 10
 
 // page returns the rows after a key. Nothing has to be kept for the asker, so one
 // that stalls or dies costs nothing.
@@ -70,81 +42,8 @@ func (n *Node) page(q *question) answer {
 	return answer{rows: lines(rows), More: len(rest) > 0, Index: x.made, Process: process}
 }
 
-// indexFor returns an index that is no older than the question's listing.
-func (n *Node) indexFor(q *question) *index {
-	since := cmp.Or(q.Index, boottime.Now())
-	all := n.indexes
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	for _, x := range all.kept {
-		if x.filter == q.Filter && x.holdersOnly == q.HoldersOnly && x.made >= since {
-			x.expiry.Reset(indexLife)
-			return x
-		}
-	}
-	x := n.makeIndex(q.Filter, q.HoldersOnly)
-	if len(x.entries) > 1 {
-		all.keepLocked(x)
-	}
-	return x
-}
-
-func (all *indexes) keepLocked(x *index) {
-	const most = 64
-	total := len(x.entries)
-	for _, kept := range all.kept {
-		total += len(kept.entries)
-	}
-	for len(all.kept) > 0 && (total > maxEntries || len(all.kept) >= most) {
-		total -= len(all.kept[0].entries)
-		all.kept[0].expiry.Stop()
-		all.kept = slices.Delete(all.kept, 0, 1)
-	}
-	all.kept = append(all.kept, x)
-	made := x.made // a stopped timer can linger, and must not keep the index
-	x.expiry = time.AfterFunc(indexLife, func() {
-		all.mu.Lock()
-		defer all.mu.Unlock()
-		all.kept = slices.DeleteFunc(all.kept, func(x *index) bool { return x.made == made })
-	})
-}
-
-func (n *Node) makeIndex(filter listing.Filter, holdersOnly bool) *index {
-	x := &index{filter: filter, holdersOnly: holdersOnly, made: boottime.Now()}
-	n.mu.Lock()
-	claims := n.site.Claims(filter.Name)
-	n.mu.Unlock()
-	if filter.Prefix == "" && !holdersOnly {
-		x.entries = make([]entry, 0, len(claims))
-	}
-	for some := range slices.Chunk(claims, claimsAtOnce) {
-		n.mu.Lock()
-		for _, c := range some {
-			if c.Holds() || c.State != core.Ended && !holdersOnly {
-				x.add(c)
-			}
-		}
-		n.mu.Unlock()
-	}
-	slices.SortFunc(x.entries, func(a, b entry) int { return a.Compare(&b.Key) })
-	return x
-}
-
-func (x *index) add(c *core.Claim) {
-	for name := range namesOf(c) {
-		if !x.filter.Matches(name) {
-			continue
-		}
-		key := listing.Key{Name: name, ID: c.ID}
-		if !c.Holds() {
-			key.Seq = max(1, c.Seq(name))
-		}
-		x.entries = append(x.entries, entry{key, c})
-	}
-}
-
 // namesOf yields each of a claim's names once.
-func namesOf(c *core.Claim) func(yield func(string) bool) {
+func namesOf(c *core.Claim) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		if len(c.Request.Also) == 0 {
 			yield(c.Request.Name)

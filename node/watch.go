@@ -328,25 +328,3 @@ func (w *watch) silentLocked() (names []string) {
 	slices.Sort(names)
 	return names
 }
-
-// pacer lets a burst pass at once, and spaces out a flood.
-type pacer struct{ next clock.Time }
-
-func (p *pacer) wait(ctx context.Context, interval time.Duration) {
-	const burst = 32
-	now := boottime.Now()
-	p.next = max(p.next, now.Add(-burst*interval)).Add(interval)
-	if p.next > now {
-		sleep(ctx, p.next.Sub(now))
-	}
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
