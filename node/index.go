@@ -52,7 +52,7 @@ func (n *Node) indexFor(q *question) *index {
 		return x
 	}
 	x := &index{filter: q.Filter, holdersOnly: q.HoldersOnly}
-	if claims := n.claimsFor(x, claimsAtOnce); claims != nil {
+	if claims, few := n.claimsFor(x, claimsAtOnce); few {
 		n.fill(x, claims, &index{})
 		all.keep(x)
 		return x
@@ -64,27 +64,32 @@ func (n *Node) indexFor(q *question) *index {
 	if last.made >= since { // it was made meanwhile
 		return last
 	}
-	n.fill(x, n.claimsFor(x, math.MaxInt), last)
+	claims, _ := n.claimsFor(x, math.MaxInt)
+	n.fill(x, claims, last)
 	all.keep(x)
 	return x
 }
 
-// claimsFor starts an index. It returns the claims to look at, or nil if they are too many.
-func (n *Node) claimsFor(x *index, most int) []*core.Claim {
+// claimsFor starts an index, and returns the claims to look at, unless they are too many.
+func (n *Node) claimsFor(x *index, most int) (claims []*core.Claim, ok bool) {
+	if x.filter.Name == "" {
+		n.mu.Lock()
+		held, waiting := n.site.Counts()
+		n.mu.Unlock()
+		if held+waiting > most {
+			return nil, false
+		}
+		// A large allocation can be made to help the collector, so not under the mutex.
+		claims = make([]*core.Claim, 0, held+waiting+held/8+waiting/8)
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	x.made = boottime.Now()
-	if held, waiting := n.site.Counts(); x.filter.Name == "" && held+waiting > most {
-		return nil
+	if x.filter.Name == "" {
+		return n.site.AppendClaims(claims), true
 	}
-	claims := n.site.Claims(x.filter.Name)
-	switch {
-	case len(claims) > most:
-		return nil
-	case claims == nil:
-		return []*core.Claim{}
-	}
-	return claims
+	claims = n.site.Claims(x.filter.Name)
+	return claims, len(claims) <= most
 }
 
 // fill puts claims in an index. Sorting is most of the work, so the holders that

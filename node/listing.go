@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -185,6 +186,7 @@ func (n *Node) sendWhileRead(r *reply, m *merger, f format) (last string, err er
 		}
 		r.send(string(part))
 		part = part[:0]
+		runtime.Gosched() // an agent has one thread, and its heartbeats must not wait for whole time slices
 		patience, cancel := context.WithTimeout(ctx, listingPatience)
 		stalled := r.awaitRoom(patience) != nil
 		cancel()

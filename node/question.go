@@ -170,7 +170,8 @@ func (n *Node) askPeer(ctx context.Context, peer membership.ID, q *question) (a 
 		case <-time.After(wait):
 		}
 		waited += wait
-		if _, works := n.mesh.Links()[peer]; !works {
+		// A member that has begun a long listing is more likely busy than gone.
+		if _, works := n.mesh.Links()[peer]; !works && q.Index == 0 {
 			break
 		}
 	}
