@@ -18,7 +18,8 @@ const (
 	maxClientListings = 2
 	listingBytes      = 1 << 20
 	// listingPatience is how long a listing keeps its pages for a client that does not read.
-	listingPatience = 50 * time.Millisecond
+	listingPatience = 100 * time.Millisecond
+	relinkWait      = 2 * time.Second
 )
 
 // merger puts the members' rows in one order. It can let go of its pages, and go
@@ -62,6 +63,10 @@ func (m *merger) fetch(ctx context.Context, c *cursor) {
 	c.coming = coming
 	go func() {
 		a, err := m.node.ask(ctx, c.source, &q)
+		// A listing that is under way outlasts the remaking of a link.
+		for began := time.Now(); err != nil && q.Index != 0 && time.Since(began) < relinkWait && sleep(ctx, retryAfter); {
+			a, err = m.node.ask(ctx, c.source, &q)
+		}
 		coming <- fetched{a, err}
 	}()
 }

@@ -86,12 +86,12 @@ func TestALongListingIsWholeInEitherFormAtAnyPace(t *testing.T) {
 		}
 		streamed = append(streamed, lock)
 		if len(streamed)%700 == 0 {
-			time.Sleep(150 * time.Millisecond) // the agent lets go of its pages
+			time.Sleep(250 * time.Millisecond) // the agent lets go of its pages
 		}
 	}
 	raw, _ := dialRaw(t, c.Sockets[2], ipc.Version1)
 	e := raw.ask(t, call(1, `{"method":"locks"}`))
-	time.Sleep(150 * time.Millisecond)
+	time.Sleep(250 * time.Millisecond)
 	text := []byte(e.Text)
 	for e.Kind == ipc.Part {
 		if err := raw.frames.Read(&e); err != nil {

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"slices"
 	"sort"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
@@ -16,13 +18,43 @@ import (
 
 const maxPage = 64 << 10
 
+// pager makes the pages of long listings one at a time, and rests while several
+// want it. An agent has one thread, and must have time left for its lease.
+type pager struct {
+	mu     sync.Mutex
+	worked time.Duration // since it last rested
+	rows   []ownedRow    // memory for a page
+}
+
+func (p *pager) take() (done func()) {
+	const stint = 2 * time.Millisecond
+	crowded := !p.mu.TryLock()
+	if crowded {
+		p.mu.Lock()
+	}
+	began := time.Now()
+	return func() {
+		defer p.mu.Unlock()
+		p.worked += time.Since(began)
+		if crowded && p.worked > stint {
+			time.Sleep(2 * min(p.worked, 10*stint))
+			p.worked = 0
+		}
+	}
+}
+
 // page returns the rows after a key. Nothing has to be kept for the asker, so one
 // that stalls or dies costs nothing.
 func (n *Node) page(q *question) answer {
 	x := n.indexFor(q)
 	rest := x.entries[sort.Search(len(x.entries), func(i int) bool { return x.entries[i].Compare(&q.After) > 0 }):]
 	size := min(max(q.Bytes, 1), maxPage)
-	rows := make([]ownedRow, 0, min(len(rest), size/rowOverhead+1))
+	var rows []ownedRow
+	if len(x.entries) > claimsAtOnce {
+		defer n.pager.take()()
+		rows = n.pager.rows[:0]
+		defer func() { n.pager.rows = rows }()
+	}
 
 	n.mu.Lock()
 	now, process := boottime.Now(), n.processLocked()
@@ -80,16 +112,19 @@ func lines(rows []ownedRow) string {
 	for i := range rows {
 		size += rows[i].size()
 	}
-	text := make([]byte, 0, size)
+	var text strings.Builder
+	text.Grow(size)
+	var line []byte
 	for i := range rows {
 		if i > 0 && rows[i].uid == rows[i-1].uid {
 			rows[i].User = rows[i-1].User
 		} else {
 			rows[i].User = userName(rows[i].uid)
 		}
-		text = rows[i].Append(text)
+		line = rows[i].Append(line[:0])
+		text.Write(line)
 	}
-	return string(text)
+	return text.String()
 }
 
 // describeLocked returns a claim's row. One that has entered since its key was

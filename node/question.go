@@ -31,6 +31,7 @@ type surveyState struct {
 	listings   semaphore
 	questions  *questions
 	indexes    *indexes
+	pager      *pager
 	watches    *watches
 
 	callCount int
@@ -40,7 +41,7 @@ type surveyState struct {
 func newSurveyState() surveyState {
 	return surveyState{
 		unread: netio.NewBudget(clientsBacklog), listings: make(semaphore, maxListings),
-		questions: &questions{}, indexes: &indexes{}, watches: newWatches(), feeds: newFeeds(),
+		questions: &questions{}, indexes: &indexes{}, pager: &pager{}, watches: newWatches(), feeds: newFeeds(),
 	}
 }
 
