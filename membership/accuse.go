@@ -190,6 +190,7 @@ func (m *Machine) reviewContact(at lock.Peer, now clock.Time) {
 		return
 	}
 	p.promptSince = 0
+	m.accused.Add(at)
 	if !m.active.Has(at) {
 		return
 	}
@@ -197,7 +198,6 @@ func (m *Machine) reviewContact(at lock.Peer, now clock.Time) {
 		p.accusedAt = now
 		m.Reroute = append(m.Reroute, p.id) // it may only be the link
 	}
-	m.accused.Add(at)
 	m.wakeBy(p.accusedAt.Add(m.cutLinkWait()), now)
 }
 

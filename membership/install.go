@@ -45,6 +45,9 @@ func (m *Machine) adopt(v *View, now clock.Time) {
 
 	m.installedAt, m.settledAt, m.votedAt, m.nextBeat = now, 0, 0, now
 	m.needsView, m.unsent = false, nil
+	if m.order != nil && m.order.isDone(v) { // or two that differ would undo each other without end
+		m.order = nil
+	}
 	m.proposer = proposer{order: m.order}
 	m.checkLineage()
 	if m.err == nil && v.Version > m.speaks {

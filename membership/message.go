@@ -73,8 +73,8 @@ type Report struct {
 	DiskFailing bool        // it cannot store a vote
 	Speaks      Version     // the highest
 
-	Accused    lock.Set // the active members that have stopped answering it
-	Unlinked   lock.Set // those of them that no relay has reached either
+	Accused    lock.Set // the members that have stopped answering it
+	Unlinked   lock.Set // the active ones among them that no relay has reached either
 	Distrusted lock.Set // the other members that it is too soon to reinstate
 	Connects   bool     // it has made a new connection since about when it accused one
 }

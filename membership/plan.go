@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -16,7 +17,12 @@ type Order struct {
 	Algorithm string
 }
 
-// SetOrder makes the node propose a change until SetOrder(nil).
+func (o *Order) isDone(v *View) bool {
+	_, stays := v.Find(o.Remove)
+	return !stays && cmp.Or(o.Lease, v.Lease) == v.Lease && cmp.Or(o.Algorithm, v.Algorithm) == v.Algorithm
+}
+
+// SetOrder makes the node propose a change until a view has it, or SetOrder(nil).
 func (m *Machine) SetOrder(order *Order, now clock.Time) {
 	m.order = order
 	m.Tick(now)

@@ -26,8 +26,11 @@ func (m *Machine) planSuspensions(next *View, now clock.Time) {
 			waiting = append(waiting, p)
 		}
 	}
+	// Probation gives way to the need for a majority. But to swap one silent member
+	// for another would only go round in circles.
 	for _, p := range waiting {
-		if next.Active().Minus(silent).Len() < next.Majority() {
+		sound := next.Active().Minus(silent)
+		if next.Active().Len() < next.Majority() || sound.Len() < next.Majority() && m.isInContact(p, sound, now) {
 			next.activate(p, m.peers[p].report)
 			silent.Remove(p)
 		}
@@ -46,7 +49,7 @@ func (m *Machine) silent(now clock.Time) lock.Set {
 		if r := m.freshReport(&m.peers[p], now); r != nil {
 			accused = r.Accused
 		}
-		return accused
+		return accused.Intersect(m.active)
 	})
 	for p := range m.active.All() {
 		if r := m.freshReport(&m.peers[p], now); r != nil && r.Incarnation.Start > m.state.View.Members[p].Incarnation.Start {
@@ -63,7 +66,7 @@ func (m *Machine) silent(now clock.Time) lock.Set {
 		}
 		for b := range ra.Unlinked.Intersect(m.active).All() {
 			if rb := m.freshReport(&m.peers[b], now); rb != nil {
-				silent.Add(weakerEnd(a, b, ra, rb))
+				silent.Add(m.weakerEnd(a, b, ra, rb))
 				return silent
 			}
 		}
@@ -73,9 +76,9 @@ func (m *Machine) silent(now clock.Time) lock.Set {
 
 // weakerEnd returns the end of a cut link that reaches fewer members, or else that
 // can make no new connections, or else has the higher id.
-func weakerEnd(a, b lock.Peer, ra, rb *Report) lock.Peer {
+func (m *Machine) weakerEnd(a, b lock.Peer, ra, rb *Report) lock.Peer {
 	othersLost := func(r *Report, end lock.Peer) int {
-		lost := r.Accused
+		lost := r.Accused.Intersect(m.active)
 		lost.Remove(end)
 		return lost.Len()
 	}
@@ -116,7 +119,17 @@ func (m *Machine) isWelcome(next *View, p lock.Peer, r *Report, silent lock.Set,
 			return false
 		}
 	}
-	return r.Accused.Intersect(judges).Empty()
+	return m.isInContact(p, judges, now)
+}
+
+// isInContact reports whether a member and some others have no accusations between them.
+func (m *Machine) isInContact(p lock.Peer, others lock.Set, now clock.Time) bool {
+	for other := range others.All() {
+		if r := m.freshReport(&m.peers[other], now); r != nil && r.Accused.Has(p) {
+			return false
+		}
+	}
+	return m.peers[p].report.Accused.Intersect(others).Empty()
 }
 
 func (m *Machine) wantsRosterChange(next *View, now clock.Time) bool {

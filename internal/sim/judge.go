@@ -24,6 +24,7 @@ type judge struct {
 	open    []*job // claims that some agent has
 	step    int
 
+	viewTimes      []time.Duration
 	grants, losses int
 	suspensions    [maxHosts]int
 }
@@ -99,10 +100,19 @@ func (j *judge) installed(h *host, v *membership.View) {
 	j.views[v.Epoch] = v
 	if j.newest == nil || v.Epoch > j.newest.Epoch {
 		j.countSuspensions(v)
+		j.checkRateOfViews()
 		j.newest = v
 		for _, l := range append(j.leases[:], j.orphans...) {
 			j.checkLease(l)
 		}
+	}
+}
+
+func (j *judge) checkRateOfViews() {
+	const mostInASecond = 50
+	j.viewTimes = append(j.viewTimes, j.world.now)
+	if n := len(j.viewTimes); n > mostInASecond && j.world.now-j.viewTimes[n-1-mostInASecond] < time.Second {
+		j.world.failf("a storm of views")
 	}
 }
 
