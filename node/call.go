@@ -73,7 +73,7 @@ func parseCall(text string) (call ipc.Call, err error) {
 		return call, err
 	}
 	if len(call.Method) > ipc.MaxProgram {
-		return call, fmt.Errorf("this agent has no call %.20q...", call.Method)
+		return call, fmt.Errorf("this agent has no call that starts with %.20q", call.Method)
 	}
 	return call, call.Check()
 }

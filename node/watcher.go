@@ -9,6 +9,9 @@ import (
 	"github.com/ralock/ralock/internal/listing"
 )
 
+// floodBehind is how many listings a watcher misses at once only in a flood of changes.
+const floodBehind = 6
+
 // serveWatch sends a client each listing of a watch, or only the latest if it has fallen behind.
 func (n *Node) serveWatch(r *reply, filter listing.Filter) error {
 	w, leave, err := n.joinWatch(filter)
@@ -23,13 +26,18 @@ func (n *Node) serveWatch(r *reply, filter listing.Filter) error {
 		}
 		text, serial, changed := w.since(seen)
 		if text != "" {
+			flooded := seen != 0 && serial-seen > floodBehind
 			seen = serial
 			if !sendListings(r, text) {
 				seen = 0
 				continue
 			}
-			// However many watch a flood, together they get about 5,000 parts a second.
-			pace.wait(r.ctx, max(10*time.Millisecond, time.Duration(n.watches.watchers.Load())*200*time.Microsecond))
+			// However many watch, together they get about 5,000 parts a second, or 1,000 in a flood.
+			watchers := time.Duration(n.watches.watchers.Load())
+			if flooded {
+				sleep(r.ctx, watchers*time.Millisecond)
+			}
+			pace.wait(r.ctx, max(10*time.Millisecond, watchers*200*time.Microsecond))
 		}
 		select {
 		case <-changed:
