@@ -37,8 +37,10 @@ func main() {
 		}
 		return
 	}
-	// Every way out has to stop the servers, a closed pipe included.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	// Every way out has to remove the servers' data, so a closed stdout must not kill
+	// the program. Nor does SIGPIPE stop it, since a proxy's broken socket raises it too.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	if err := newApp().RunContext(ctx, os.Args); ctx.Err() != nil {
 		log.Fatal("bench: interrupted")
