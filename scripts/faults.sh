@@ -11,7 +11,7 @@ skip() {
 }
 
 [ "$(uname)" = Linux ] || skip "it needs Linux namespaces"
-for tool in ip nft unshare nsenter setsid; do
+for tool in ip nft unshare nsenter prlimit setsid; do
 	command -v $tool >/dev/null || skip "$tool is missing; install iproute2, nftables and util-linux"
 done
 
@@ -27,13 +27,14 @@ why=$($sandbox sh -c "$setup && ip netns add probe && ip link add name probe typ
 work=$(mktemp -d "${TMPDIR:-/tmp}/ralock-faults.XXXXXX")
 suite=
 cgroup=
+# shellcheck disable=SC2317 # the trap calls it
 clean_up() {
-	[ -z "$suite" ] || kill -9 $suite
+	[ -z "$suite" ] || kill -9 "$suite"
 	# A cgroup stays busy until its killed processes are gone.
 	for _ in 1 2 3 4 5; do
 		[ ! -d "$cgroup" ] || find "$cgroup" -depth -type d -exec rmdir {} + 2>/dev/null || sleep 1
 	done
-	rm -rf "$work/bin"
+	rm -rf "${work:?}/bin"
 	rmdir "$work" 2>/dev/null || echo "logs and histories: $work"
 }
 trap clean_up EXIT

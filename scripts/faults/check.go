@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math/bits"
 	"slices"
 	"sort"
 
@@ -12,7 +13,8 @@ import (
 
 // lockState is one name, as the promises describe it.
 type lockState struct {
-	exclusive, shared, limited int // holders
+	exclusive, shared, limited int    // holders
+	slots                      uint64 // a bit for each that is taken
 	token                      uint64
 }
 
@@ -32,7 +34,8 @@ var lockModel = porcupine.Model{
 			l.shared += s.change
 		case s.Limit > 0:
 			l.limited += s.change
-			ok = l.limited <= s.Limit
+			l.slots ^= 1 << s.Slot
+			ok = s.Slot < s.Limit && bits.OnesCount64(l.slots) == l.limited
 		default:
 			l.exclusive += s.change
 			if s.change > 0 {
@@ -66,12 +69,14 @@ type violation struct {
 
 func (v violation) String() string { return fmt.Sprintf("%+v entered after %+v", v.culprit, v.before) }
 
-// check returns a violation for each name whose history breaks exclusion or
-// token order.
+// check returns a violation for each name whose history breaks exclusion, of the
+// name or of a slot, or token order.
 func check(history []span) (violations []violation) {
 	names := map[string][]span{}
 	for _, s := range history {
-		names[s.Name] = append(names[s.Name], s)
+		for _, name := range s.names() {
+			names[name] = append(names[name], s)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		spans := names[name]

@@ -13,8 +13,8 @@ func writer(start, end time.Duration, token uint64) span {
 func reader(start, end time.Duration) span {
 	return span{Name: "a", Start: start, End: end, Shared: true}
 }
-func oneOfTwo(start, end time.Duration) span {
-	return span{Name: "a", Start: start, End: end, Limit: 2}
+func oneOfTwo(start, end time.Duration, slot int) span {
+	return span{Name: "a", Start: start, End: end, Limit: 2, Slot: slot}
 }
 
 func TestCheck(t *testing.T) {
@@ -24,14 +24,17 @@ func TestCheck(t *testing.T) {
 	}{
 		"writers in turn":          {[]span{writer(1, 2, 1), writer(3, 4, 9)}, true},
 		"readers together":         {[]span{reader(1, 5), reader(2, 4), writer(6, 7, 1)}, true},
-		"within the limit":         {[]span{oneOfTwo(1, 9), oneOfTwo(2, 3), oneOfTwo(4, 5)}, true},
+		"within the limit":         {[]span{oneOfTwo(1, 9, 0), oneOfTwo(2, 3, 1), oneOfTwo(4, 5, 1)}, true},
 		"different names":          {[]span{writer(1, 5, 7), {Name: "b", Start: 2, End: 3, Token: 1}}, true},
 		"writers overlap":          {[]span{writer(1, 4, 1), writer(3, 5, 2)}, false},
 		"writer inside a writer":   {[]span{writer(1, 9, 1), writer(3, 3, 2)}, false},
 		"reader joins a writer":    {[]span{writer(1, 4, 1), reader(3, 5)}, false},
 		"writer joins a reader":    {[]span{reader(1, 9), reader(2, 3), writer(4, 5, 1)}, false},
-		"over the limit":           {[]span{oneOfTwo(1, 9), oneOfTwo(2, 9), oneOfTwo(4, 5)}, false},
-		"writer joins a limit":     {[]span{oneOfTwo(1, 4), writer(3, 5, 1)}, false},
+		"over the limit":           {[]span{oneOfTwo(1, 9, 0), oneOfTwo(2, 9, 1), oneOfTwo(4, 5, 2)}, false},
+		"two in one slot":          {[]span{oneOfTwo(1, 9, 1), oneOfTwo(2, 3, 1)}, false},
+		"set after a writer":       {[]span{writer(1, 2, 1), {Name: "b", Also: []string{"a"}, Start: 3, End: 4, Token: 2}}, true},
+		"set joins a writer":       {[]span{writer(1, 5, 1), {Name: "b", Also: []string{"a"}, Start: 3, End: 4, Token: 2}}, false},
+		"writer joins a limit":     {[]span{oneOfTwo(1, 4, 0), writer(3, 5, 1)}, false},
 		"token repeats":            {[]span{writer(1, 2, 5), writer(3, 4, 5)}, false},
 		"token falls past readers": {[]span{writer(1, 2, 5), reader(3, 4), writer(5, 6, 4)}, false},
 		"no token":                 {[]span{writer(1, 2, 0)}, false},
@@ -59,7 +62,7 @@ func TestCheckFindsOneFlawInALongHistory(t *testing.T) {
 		for range 5 {
 			history, i := slices.Clone(sound), 1+r.IntN(len(sound)-1)
 			plant(&history[i-1], &history[i])
-			if v := check(history); len(v) != 1 || v[0].culprit != history[i] {
+			if v := check(history); len(v) != 1 || v[0].culprit.Start != history[i].Start {
 				t.Errorf("%s at %d: got %v", name, i, v)
 			}
 		}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"slices"
-	"strings"
 	"syscall"
 )
 
@@ -89,8 +88,8 @@ var faults = []fault{
 	}},
 }
 
-func faultsNamed(part string) []fault {
-	return slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !strings.Contains(f.name, part) })
+func (o options) selectedFaults() []fault {
+	return slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !o.selects(f.name) })
 }
 
 func (c *cluster) powerCut() {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"slices"
 	"sync"
 	"time"
 )
@@ -16,14 +17,22 @@ func now() time.Duration { return time.Since(origin) }
 // A span is the time that one holder worked under one lock.
 type span struct {
 	Name       string
+	Also       []string `json:",omitempty"`
 	Host       string
 	Style      style
 	Shared     bool   `json:",omitempty"`
 	Limit      int    `json:",omitempty"`
+	Slot       int    `json:",omitempty"`
 	Token      uint64 `json:",omitempty"`
 	Start, End time.Duration
 	Lost       bool      `json:",omitempty"`
 	Wall       time.Time // of Start, to find it in the logs
+}
+
+func (s *span) names() []string { return append([]string{s.Name}, s.Also...) }
+
+func (s *span) sharesName(other *span) bool {
+	return slices.ContainsFunc(s.names(), func(name string) bool { return slices.Contains(other.names(), name) })
 }
 
 // A history records spans from the holders' side; no agent has a say in it.
@@ -41,7 +50,7 @@ func (h *history) enter(s *span, gone func() bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for other, gone := range h.open {
-		if other.Name == s.Name && gone() {
+		if other.sharesName(s) && gone() {
 			h.endLocked(other, now(), true)
 		}
 	}

@@ -43,7 +43,7 @@ func (h *host) take(s style, r client.Request, length time.Duration) *holder {
 	w := &holder{
 		host: h, request: r, length: length, release: cancel,
 		entered: make(chan struct{}), done: make(chan struct{}),
-		span: span{Name: r.Name, Host: h.name, Style: s, Shared: r.Shared, Limit: r.Limit},
+		span: span{Name: r.Name, Also: r.Also, Host: h.name, Style: s, Shared: r.Shared, Limit: r.Limit},
 	}
 	h.c.workers.Go(func() {
 		defer close(w.done)
@@ -58,9 +58,9 @@ func (h *host) take(s style, r client.Request, length time.Duration) *holder {
 }
 
 // work records the span from now until it is over or, first, until stopped.
-func (w *holder) work(ctx context.Context, token uint64, gone func() bool, stopped <-chan struct{}) {
+func (w *holder) work(ctx context.Context, token uint64, slot int, gone func() bool, stopped <-chan struct{}) {
 	history := &w.host.c.history
-	w.span.Token = token
+	w.span.Token, w.span.Slot = token, slot
 	if !history.enter(&w.span, gone) {
 		return
 	}
@@ -89,7 +89,8 @@ func (w *holder) workInProcess(ctx context.Context) error {
 		time.Sleep(time.Until(lock.Deadline()))
 		close(stopped)
 	})
-	w.work(ctx, lock.Token(), func() bool { return lock.Deadline().Before(time.Now()) }, stopped)
+	slot, _ := lock.Slot()
+	w.work(ctx, lock.Token(), slot, func() bool { return lock.Deadline().Before(time.Now()) }, stopped)
 	return lock.Unlock()
 }
 

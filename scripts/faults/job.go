@@ -26,7 +26,7 @@ func job(socket string, s style) {
 	if err != nil {
 		return // no longer wanted
 	}
-	fmt.Fprintln(conn, cmp.Or(os.Getenv("RALOCK_TOKEN"), "0"))
+	fmt.Fprintln(conn, cmp.Or(os.Getenv("RALOCK_TOKEN"), "0"), cmp.Or(os.Getenv("RALOCK_SLOT"), "0"))
 	_, _ = io.Copy(io.Discard, conn)
 }
 
@@ -40,6 +40,9 @@ func (w *holder) runArgs(socket string) []string {
 	}
 	if w.request.Limit > 0 {
 		args = append(args, "--limit", strconv.Itoa(w.request.Limit))
+	}
+	for _, name := range w.request.Also {
+		args = append(args, "--also", name)
 	}
 	args = append(args, w.request.Name, "--")
 	if w.span.Style == escapedJob {
@@ -94,7 +97,8 @@ func (w *holder) workAsJob(ctx context.Context) error {
 func (w *holder) watchJob(ctx context.Context, conn *net.UnixConn) {
 	defer conn.Close()
 	var token uint64
-	if _, err := fmt.Fscanln(conn, &token); err != nil {
+	var slot int
+	if _, err := fmt.Fscanln(conn, &token, &slot); err != nil {
 		return
 	}
 	died := make(chan struct{})
@@ -102,7 +106,7 @@ func (w *holder) watchJob(ctx context.Context, conn *net.UnixConn) {
 		_, _ = io.Copy(io.Discard, conn)
 		close(died)
 	}()
-	w.work(ctx, token, func() bool { return hungUp(conn) }, died)
+	w.work(ctx, token, slot, func() bool { return hungUp(conn) }, died)
 }
 
 // hungUp asks the kernel, so its answer does not lag.

@@ -19,6 +19,9 @@ var mix = []client.Request{
 	{Name: "pool", Limit: 2},
 	{Name: "pool", Limit: 2},
 	{Name: "pool", Limit: 2, Try: true},
+	{Name: "mutex", Also: []string{"table"}},
+	{Name: "pool", Also: []string{"table", "mutex"}, Try: true},
+	{Name: "table", Also: []string{"mutex"}, Shared: true},
 }
 
 // startLoad keeps every host asking for a few names until the test ends.

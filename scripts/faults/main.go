@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +19,7 @@ const usage = `usage: scripts/faults.sh MODE [flags]
   short       every kind of fault once, on both algorithms; never judges speed
   random      random faults under load
   scenarios   the timing bounds, one scenario at a time
+  sickness    one sick host harms only itself: a table, for 3 and 5 hosts and both algorithms
   soak        load and churn, watching memory, descriptors and goroutines
   saturated   holders keep their locks while every core is busy
 
@@ -32,12 +34,16 @@ type options struct {
 	seed      uint64
 	faults    int
 	trials    int
-	only      string
+	only      *regexp.Regexp
 	duration  time.Duration
 	burn      bool
 	timed     bool
 	keep      bool
+	tabular   bool // a test that passes prints only its row
 }
+
+// selects reports whether -only lets a fault or scenario run.
+func (o options) selects(name string) bool { return o.only.MatchString(name) }
 
 // A test is one cluster's work.
 type test struct {
@@ -62,6 +68,9 @@ func main() {
 		os.Exit(64)
 	}
 
+	if batches[0][0].tabular {
+		printSicknessHeading()
+	}
 	var mu sync.Mutex
 	passed := map[bool]int{}
 	for _, batch := range batches {
@@ -84,16 +93,16 @@ func main() {
 
 // plan turns the command line into batches of tests that run side by side.
 func plan(args []string) ([][]test, error) {
-	var o options
+	o := options{only: new(regexp.Regexp)}
 	flags := flag.NewFlagSet("faults", flag.ExitOnError)
 	flags.StringVar(&o.algorithm, "algorithm", "ra", "ra or central")
 	flags.IntVar(&o.nodes, "nodes", 5, "hosts, from 3 to 32")
 	flags.DurationVar(&o.lease, "lease", 5*time.Second, "the cluster's lease")
 	flags.Uint64Var(&o.seed, "seed", rand.Uint64N(1e6), "picks the faults and their victims; random unless given")
 	flags.IntVar(&o.faults, "faults", 200, "random: how many faults")
-	flags.IntVar(&o.trials, "trials", 5, "scenarios: trials of each")
-	flags.StringVar(&o.only, "only", "", "only the faults or scenarios whose name contains this")
-	flags.DurationVar(&o.duration, "duration", 0, "length of soak (30m) or saturated (10m)")
+	flags.IntVar(&o.trials, "trials", 0, "trials of each scenario (5), or hosts that have each sickness in turn (all for a single event, or else 1)")
+	flags.TextVar(o.only, "only", regexp.MustCompile(""), "only the faults or scenarios whose name matches this `regexp`")
+	flags.DurationVar(&o.duration, "duration", 0, "length of soak (30m), saturated (10m) or a lasting sickness (30s)")
 	flags.BoolVar(&o.burn, "burn", true, "saturated: start two busy loops for each core")
 	flags.BoolVar(&o.timed, "timed", true, "fail on a missed time bound or a needless loss, rather than only report it")
 	flags.BoolVar(&o.keep, "keep", false, "keep the logs and histories of tests that pass")
@@ -120,7 +129,7 @@ func plan(args []string) ([][]test, error) {
 	case "short":
 		batches = [][]test{shortTests(o)}
 	case "random":
-		if len(faultsNamed(o.only)) > 0 {
+		if len(o.selectedFaults()) > 0 {
 			batches = [][]test{{{mode, o, randomFaults}}}
 		}
 	case "scenarios":
@@ -128,13 +137,24 @@ func plan(args []string) ([][]test, error) {
 			t := test{s.name, o, s.run}
 			t.nodes = max(t.nodes, leastNodes[s.name])
 			switch {
-			case !strings.Contains(s.name, o.only):
+			case !o.selects(s.name):
 			case s.name == cappedName && os.Getenv("FAULTS_CGROUP") == "":
 				fmt.Println(s.name, "skipped: it needs root, and a cgroup with the cpu controller")
 			default:
 				batches = append(batches, []test{t})
 			}
 		}
+	case "sickness":
+		algorithms, sizes := []string{"ra", "central"}, []int{3, 5}
+		flags.Visit(func(given *flag.Flag) {
+			switch given.Name {
+			case "algorithm":
+				algorithms = []string{o.algorithm}
+			case "nodes":
+				sizes = []int{o.nodes}
+			}
+		})
+		batches = sicknessTests(o, algorithms, sizes)
 	case "soak":
 		batches = [][]test{{{mode, o, soak}}}
 	case "saturated":
@@ -143,7 +163,7 @@ func plan(args []string) ([][]test, error) {
 		return nil, fmt.Errorf("unknown mode %q; see scripts/faults.sh help", mode)
 	}
 	if len(batches) == 0 {
-		return nil, fmt.Errorf("no fault or scenario that can run here has %q in its name", o.only)
+		return nil, fmt.Errorf("no fault or scenario that can run here has a name that matches %q", o.only)
 	}
 	return batches, nil
 }

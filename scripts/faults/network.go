@@ -26,6 +26,12 @@ func (c *cluster) cutOneWay(from, to []*host) {
 	c.command("nft", c.dropRule(from, to, "ether type ip"))
 }
 
+// drop drops the packets to and from a host that an nftables expression matches.
+func (h *host) drop(match string) {
+	c, one := h.c, []*host{h}
+	c.command("nft", c.dropRule(one, c.hosts, match)+c.dropRule(c.hosts, one, match))
+}
+
 func (c *cluster) uncut() { c.command("nft flush chain bridge " + c.bridge() + " cuts") }
 
 func (c *cluster) dropRule(from, to []*host, match string) string {

@@ -50,9 +50,8 @@ func busyBlackout(c *cluster, h *host) time.Duration {
 // noNewConnections leaves a host its links but lets it make no more, as a full
 // connection table does, and restarts another host, which then needs a relay.
 func noNewConnections(c *cluster, h *host) time.Duration {
-	const opening = "tcp flags & (syn | ack) == syn"
 	stakes := c.stakeAll([]*host{h})
-	c.command("nft", c.dropRule([]*host{h}, c.hosts, opening)+c.dropRule(c.hosts, []*host{h}, opening))
+	dropSYNs(h)
 	restarted := pick(c.rand, c.without(h, stakes[0].rival.host))
 	restarted.signalAgent(syscall.SIGKILL)
 	restarted.boot()

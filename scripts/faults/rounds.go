@@ -1,9 +1,12 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/ralock/ralock/client"
 )
 
 // A campaign is a series of rounds: stake, inject, wait, heal, see locks work.
@@ -13,6 +16,7 @@ type campaign struct {
 	deck       []fault
 	injected   int
 	recoveries []time.Duration
+	probations []time.Duration // the recoveries of hosts that were kept suspended
 }
 
 func (c *campaign) round(length time.Duration, faults ...fault) {
@@ -39,11 +43,51 @@ func (c *campaign) round(length time.Duration, faults ...fault) {
 	time.Sleep(length)
 	c.heal()
 	c.notef("healed")
-	took := c.progress(c.hosts)
-	c.notef("every host has locked after %v", took)
-	c.recoveries = append(c.recoveries, took)
+	c.awaitRecovery()
 	c.settle()
 	c.lift(stakes, harmed)
+}
+
+// awaitRecovery times each host's first lock. One that is still suspended when it should
+// have locked is on probation, which has a bound of its own. Only a minority may be.
+func (c *campaign) awaitRecovery() {
+	healed := now()
+	var probes []*holder
+	for _, h := range c.hosts {
+		probes = append(probes, h.take(goClient, client.Request{Name: unique("probe")}, 0))
+	}
+	onProbation := map[*host]bool{}
+	for _, p := range probes {
+		select {
+		case <-p.entered:
+		case <-time.After(healed + c.recoveryBound() - now()):
+			onProbation[p.host] = p.host.isOnProbation()
+		}
+	}
+	var recovery time.Duration
+	excused := 0
+	for _, p := range probes {
+		took := p.entry().Start - healed
+		c.notef("%s has locked after %v", p.host, took)
+		if onProbation[p.host] && took > c.recoveryBound() && excused < (c.nodes-1)/2 {
+			excused++
+			c.probations = append(c.probations, took)
+		} else {
+			recovery = max(recovery, took)
+		}
+	}
+	c.recoveries = append(c.recoveries, recovery)
+}
+
+// isOnProbation reports whether the host is linked to everyone, and yet not active
+// after having been suspended. A long fault takes a suspended member down.
+func (h *host) isOnProbation() bool {
+	ctx, cancel := context.WithTimeout(h.c.ctx, h.c.patience())
+	defer cancel()
+	members, err := h.client.Members(ctx)
+	unlinked := slices.ContainsFunc(members, func(m client.Member) bool { return m.Link == "none" })
+	active := slices.ContainsFunc(members, func(m client.Member) bool { return m.Name == h.name && m.State == "active" })
+	return err == nil && !unlinked && !active && h.suspensions() > 0
 }
 
 func (c *campaign) shuffled() []*host {
@@ -55,9 +99,9 @@ func (c *campaign) shuffled() []*host {
 // draw deals every kind of fault before it repeats one.
 func (c *campaign) draw() fault {
 	if len(c.deck) == 0 {
-		c.deck = slices.DeleteFunc(faultsNamed(c.only), func(f fault) bool { return f.ends == everybody && len(c.spared) > 0 })
+		c.deck = slices.DeleteFunc(c.selectedFaults(), func(f fault) bool { return f.ends == everybody && len(c.spared) > 0 })
 		if len(c.deck) == 0 {
-			c.fatalf("no fault for this mode has %q in its name", c.only)
+			c.fatalf("no fault for this mode has a name that matches %q", c.only)
 		}
 		c.rand.Shuffle(len(c.deck), func(i, j int) { c.deck[i], c.deck[j] = c.deck[j], c.deck[i] })
 	}
@@ -78,6 +122,7 @@ func (c *campaign) randomRound() {
 
 func (c *campaign) report() {
 	c.bound(fmt.Sprintf("%d faults; from healing until every host has locked", c.injected), c.recoveries, c.recoveryBound())
+	c.bound("but for hosts on probation", c.probations, c.recoveryBound()+longestProbation)
 }
 
 func randomFaults(cl *cluster) {
@@ -100,7 +145,7 @@ func shortTests(o options) (tests []test) {
 			tests = append(tests, test{fmt.Sprint("short-", share+1), o, func(cl *cluster) {
 				c := campaign{cluster: cl}
 				c.startLoad()
-				for i, f := range faultsNamed(c.only) {
+				for i, f := range c.selectedFaults() {
 					if i%shares == share {
 						c.round(c.lease*14/10, f)
 					}

@@ -1,12 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
-	"sync"
 	"syscall"
 	"time"
 
@@ -50,7 +49,7 @@ var leastNodes = map[string]int{cappedName: 24, busyName: 16}
 
 func (s scenario) run(c *cluster) {
 	var times []time.Duration
-	for i := range c.trials {
+	for i := range cmp.Or(c.trials, 5) {
 		time.Sleep(c.lease/5 + upTo(c.rand, c.lease/10)) // at any phase of the heartbeats
 		h := c.hosts[i%c.nodes]
 		c.notef("trial on %s", h)
@@ -89,26 +88,12 @@ func killedWrapper(c *cluster, h *host) time.Duration {
 	return entered - s.holder.span.End
 }
 
-// longestWait has hosts lock new names, each of which needs the cluster's
-// answer, from before during is called until after it has returned.
+// longestWait watches hosts until a while after during has returned.
 func (c *cluster) longestWait(hosts []*host, during func()) time.Duration {
-	ctx, stop := context.WithCancel(c.ctx)
-	defer stop()
-	waits := make([]time.Duration, len(hosts))
-	var probers sync.WaitGroup
-	for i, h := range hosts {
-		probers.Go(func() {
-			for sleep(ctx, 5*time.Millisecond) {
-				waits[i] = max(waits[i], c.progress([]*host{h}))
-			}
-		})
-	}
-	time.Sleep(100 * time.Millisecond)
-	during()
-	time.Sleep(c.lease / 5)
-	stop()
-	probers.Wait()
-	return slices.Max(waits)
+	return c.watch(hosts, closely, func() {
+		during()
+		time.Sleep(c.lease / 5)
+	}).longestWait
 }
 
 func gracefulStop(c *cluster, h *host) time.Duration {

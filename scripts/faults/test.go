@@ -48,7 +48,7 @@ func (c *cluster) judge() {
 	for _, v := range violations {
 		c.failf("UNSAFE: %v", v)
 	}
-	if len(violations) == 0 {
+	if len(violations) == 0 && !c.tabular {
 		lost := 0
 		for _, s := range spans {
 			if s.Lost {
@@ -114,7 +114,7 @@ func (c *cluster) command(words string, args ...string) {
 }
 
 // patience is how long "eventually" is: far beyond any promised time.
-func (c *cluster) patience() time.Duration { return 30*time.Second + 4*c.lease }
+func (c *cluster) patience() time.Duration { return 30*time.Second + 4*c.lease + longestProbation }
 
 func (c *cluster) await(what string, done <-chan struct{}) {
 	select {
