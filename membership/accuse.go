@@ -27,12 +27,17 @@ const (
 	memory = time.Minute
 	// cutLinkWait is how long a relay has to mend a link, before one end is suspended.
 	cutLinkWait = time.Second
+	// restartTime is how long a member may take, for each thousand locks, to start the
+	// algorithm over in a new view. If that counted as silence, each view that
+	// reinstated a member with many locks would get it suspended again.
+	restartTime = 5 * time.Millisecond
 )
 
 // contactState is how promptly a peer answers.
 type contactState struct {
 	unansweredSince clock.Time // when the oldest unanswered probe was sent, or 0
 	probedAt        clock.Time // when the latest was
+	answeredAt      clock.Time
 	roundTrip       time.Duration
 	awaited         bool // a request waits for it, and the others have not been told
 	dead            bool // its port refuses connections, or gossip says so
@@ -56,6 +61,7 @@ type accuser struct {
 	slowAt     clock.Time
 	doubtedAt  clock.Time
 	dialedAt   clock.Time
+	locks      int // its own
 
 	accused lock.Set
 }
@@ -89,13 +95,14 @@ func (c *contactState) noteProbe(now clock.Time) {
 
 // noteAnswer takes the answer to a probe, and reports whether the peer was thought silent.
 func (m *Machine) noteAnswer(p *peer, sent, now clock.Time) (news bool) {
+	p.answeredAt = now
 	// It follows the quickest answers, so that a lossy link gains no allowance.
 	p.roundTrip = min(now.Sub(sent), p.roundTrip+p.roundTrip/4+time.Millisecond)
 	if sent < p.unansweredSince {
 		return false
 	}
 	if p.unansweredSince != 0 && !p.dead && !p.relinked {
-		m.noteSlow(p.id, now.Sub(max(p.unansweredSince, m.wellSince))-p.roundTrip, now)
+		m.noteSlow(p.id, now.Sub(max(p.unansweredSince, m.wellSince, m.restartedBy(p)))-p.roundTrip, now)
 	}
 	news = p.accusedAt != 0 || p.promptSince == 0
 	p.unansweredSince, p.awaited, p.dead, p.relinked = 0, false, false, false
@@ -143,6 +150,22 @@ func (m *Machine) Accuse(id ID, now clock.Time) {
 
 // Dialed says that the node has just made a new connection to some agent.
 func (m *Machine) Dialed(now clock.Time) { m.dialedAt = now }
+
+// SetLoad says how many locks the node holds or waits for.
+func (m *Machine) SetLoad(locks int) { m.locks = locks }
+
+// restartedBy returns when a peer must have dealt with the current view. A
+// coordinator deals with everyone's locks.
+func (m *Machine) restartedBy(p *peer) clock.Time {
+	const most = 1000 // more than any node may have, so no report buys immunity
+	load := time.Duration(p.latest.Load)
+	if p.id == m.state.View.Coordinator {
+		for i := range m.peers {
+			load += time.Duration(m.peers[i].latest.Load)
+		}
+	}
+	return m.installedAt.Add(min(load, most) * restartTime)
+}
 
 // noteOwnDelay discounts a time in which the node was not running. Answers that
 // came meanwhile may still be unread.
@@ -206,7 +229,7 @@ func (m *Machine) timeoutAt(p *peer, since clock.Time) clock.Time {
 	if p.unansweredSince == 0 {
 		return clock.Never
 	}
-	return max(p.unansweredSince, since).Add(p.roundTrip + m.patient(baseTimeout))
+	return max(p.unansweredSince, since, m.restartedBy(p)).Add(p.roundTrip + m.patient(baseTimeout))
 }
 
 // spreadDoubts asks the others to probe the members that keep a request waiting.
@@ -234,9 +257,9 @@ func (m *Machine) cutLinkWait() time.Duration {
 
 // reportContacts adds to a report what the node thinks of the others.
 func (m *Machine) reportContacts(r *Report, now clock.Time) {
-	r.Accused = m.accused
+	r.Accused, r.Load = m.accused, uint32(m.locks/1000)
 	if m.said != nil && now < m.nextBeat { // good news waits for the next beat, so a flicker is no flood
-		r.Accused = r.Accused.Union(m.said.Accused)
+		r.Accused, r.Load = r.Accused.Union(m.said.Accused), m.said.Load
 	}
 	for i, member := range m.state.View.Members {
 		switch p := &m.peers[i]; {
@@ -245,7 +268,7 @@ func (m *Machine) reportContacts(r *Report, now clock.Time) {
 			if p.accusedAt != 0 && now.Sub(p.accusedAt) >= m.cutLinkWait() {
 				r.Unlinked.Add(lock.Peer(i))
 			}
-			if p.accusedAt != 0 && m.dialedAt > p.accusedAt.Add(-cutLinkWait) && now.Sub(p.accusedAt) >= cutLinkWait/2 {
+			if p.accusedAt != 0 && m.dialedWithout(p) && now.Sub(p.accusedAt) >= cutLinkWait/2 {
 				r.Connects = true
 			}
 		case member.State == Suspended || p.strikes > 0:
@@ -254,6 +277,12 @@ func (m *Machine) reportContacts(r *Report, now clock.Time) {
 			}
 		}
 	}
+}
+
+// dialedWithout reports whether the node has made a new connection lately, and since
+// it last heard from an accused peer. One from before then may predate the fault.
+func (m *Machine) dialedWithout(p *peer) bool {
+	return m.dialedAt > max(p.answeredAt, p.accusedAt.Add(-cutLinkWait))
 }
 
 // Probation returns how long a suspended member must answer promptly before it is
@@ -267,6 +296,20 @@ func Probation(strikes int) time.Duration {
 func (c *contactState) strike(now clock.Time) {
 	const most = 7 // which gives the longest probation
 	c.strikes, c.struckAt, c.promptSince = min(c.strikes+1, most), now, 0
+}
+
+// unawareOfRestart returns the members that may not know that an active one has
+// restarted, since they have no link to it. This node knows, and need not wait for them.
+func (m *Machine) unawareOfRestart(now clock.Time) (members lock.Set) {
+	if m.Missing(now).Intersect(m.Reached(now)).Empty() {
+		return members
+	}
+	for at := range m.active.All() {
+		if r := m.freshReport(&m.peers[at], now); r != nil && !r.ReachesAll {
+			members.Add(at)
+		}
+	}
+	return members
 }
 
 // Answering returns the members whose process in the view answers this node now.

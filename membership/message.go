@@ -77,6 +77,7 @@ type Report struct {
 	Unlinked   lock.Set // the active ones among them that no relay has reached either
 	Distrusted lock.Set // the other members that it is too soon to reinstate
 	Connects   bool     // it has made a new connection since about when it accused one
+	Load       uint32   // the locks that it holds or waits for, in thousands
 }
 
 // Ballot numbers a Paxos proposal. The proposer's start makes it unique without

@@ -213,6 +213,7 @@ func (m *Machine) startBallot(now clock.Time) bool {
 // but those that are active and not silent go first.
 func (m *Machine) turn(now clock.Time) clock.Time {
 	ahead, fit := m.Reached(now).Minus(m.accused), m.active.Minus(m.silent(now))
+	ahead = ahead.Minus(m.unawareOfRestart(now))
 	lower := ahead.Intersect(lock.FirstPeers(int(m.self)))
 	if fit.Has(m.self) {
 		ahead = lower.Intersect(fit)

@@ -47,6 +47,7 @@ func reportFields(c *frame.Codec, r *membership.Report) {
 	setFields(c, &r.Unlinked)
 	setFields(c, &r.Distrusted)
 	c.Bool(&r.Connects)
+	frame.Uint(c, &r.Load)
 }
 
 func viewFields(c *frame.Codec, v *membership.View) {

@@ -92,6 +92,7 @@ func (s *Site) Tick(now Now) {
 // Update applies a change to the membership machine, and follows its effects.
 func (s *Site) Update(now Now, change func(*membership.Machine, clock.Time)) {
 	s.now = now
+	s.Members.SetLoad(s.load.locks)
 	change(s.Members, now.Lease)
 	s.follow()
 }

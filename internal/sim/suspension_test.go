@@ -255,6 +255,8 @@ func TestALiveSuspendedMemberAccountsForItsHolders(t *testing.T) {
 
 func TestTheEndThatCannotConnectIsSuspended(t *testing.T) {
 	play(t, 3, func(s scene) {
+		s.hosts[B].update((*membership.Machine).Dialed) // while it was still well
+		s.runFor(prompt)
 		s.sever(B, C)
 		s.hosts[C].update((*membership.Machine).Dialed)
 		s.becomes(B, membership.Suspended, 2*time.Second)
