@@ -215,7 +215,7 @@ func (n *Node) breakTargets(r *reply, members []targets, q question) (last strin
 func (n *Node) breakClaims(q *question) answer {
 	var rows []ownedRow
 	failure := "it is stopping"
-	n.step(func(now core.Now) {
+	n.apply(func(now core.Now) {
 		failure = ""
 		if q.Process != n.processLocked() {
 			return

@@ -95,7 +95,7 @@ func (n *Node) watchWrite(write func() error) error {
 }
 
 func (n *Node) reportDisk(err error) {
-	n.step(func(now core.Now) {
+	n.apply(func(now core.Now) {
 		failing, wasFailing := err != nil, n.diskErr != nil
 		n.diskErr = err
 		if failing == wasFailing {

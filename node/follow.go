@@ -19,6 +19,8 @@ func (n *Node) followLocked() {
 		return
 	}
 	n.view = view
+	close(n.viewOutdated)
+	n.viewOutdated = make(chan struct{})
 	n.mesh.Follow(view)
 	if n.config.Observer != nil && old != nil {
 		n.config.Observer.ViewInstalled()

@@ -11,7 +11,7 @@ import (
 // a vote, or that it install a view. The state machine answers, or defers.
 func (n *Node) requestHandler() {
 	for from, frames := range n.requests.all {
-		n.stepFor(from, func(now core.Now) {
+		n.applyFor(from, func(now core.Now) {
 			for i := range frames {
 				if f := &frames[i]; f.Class == wire.LockFrame {
 					n.site.Receive(lockMessage(from, f), now)
@@ -29,7 +29,7 @@ func (n *Node) requestHandler() {
 // waiter lacks lets it in, and a majority of acknowledgements extends the lease.
 func (n *Node) replyHandler() {
 	for from, frames := range n.replies.all {
-		n.stepFor(from, func(now core.Now) {
+		n.applyFor(from, func(now core.Now) {
 			for i := range frames {
 				if f := &frames[i]; f.Class == wire.LockFrame {
 					n.site.Receive(lockMessage(from, f), now)
@@ -41,10 +41,10 @@ func (n *Node) replyHandler() {
 	}
 }
 
-// stepFor is a step for a peer's frames. A joiner that was given sponsors from two
+// applyFor applies a peer's frames. A joiner that was given sponsors from two
 // clusters stays with the one that answered first, and ignores the other.
-func (n *Node) stepFor(peer *wire.Identity, event func(core.Now)) {
-	n.step(func(now core.Now) {
+func (n *Node) applyFor(peer *wire.Identity, event func(core.Now)) {
+	n.apply(func(now core.Now) {
 		if view := n.site.Members.View(); view == nil || peer.Cluster == 0 || peer.Cluster == view.Cluster {
 			event(now)
 		}

@@ -20,7 +20,7 @@ func (n *Node) keepInTouch(sponsors *sponsors) {
 			n.passOnGossip()
 		case <-timer.C:
 			if err := sponsors.contact(); err != nil {
-				n.step(func(core.Now) { n.failLocked(err) })
+				n.apply(func(core.Now) { n.failLocked(err) })
 			}
 			n.mergeGossip()
 			pause = min(2*pause, slowest)

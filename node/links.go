@@ -16,7 +16,7 @@ var _ wire.DialHandler = links{}
 
 func (l links) Connected(peer *wire.Identity) {
 	l.n.log.Debug().Str("address", peer.Addr).Msg("link up")
-	l.n.step(func(now core.Now) { l.n.site.Connected(peer.ID, now) })
+	l.n.apply(func(now core.Now) { l.n.site.Connected(peer.ID, now) })
 }
 
 func (l links) Disconnected(peer *wire.Identity, cause error) {
@@ -29,7 +29,7 @@ func (l links) Refused(peer membership.ID) { l.n.accuse(peer) }
 func (l links) Dialed() { l.n.update((*membership.Machine).Dialed) }
 
 func (l links) Cloned() {
-	l.n.step(func(core.Now) { l.n.failLocked(fmt.Errorf("%w: %v", membership.ErrCopied, wire.ErrClone)) })
+	l.n.apply(func(core.Now) { l.n.failLocked(fmt.Errorf("%w: %v", membership.ErrCopied, wire.ErrClone)) })
 }
 
 // Receive passes on a peer's frames in order, each stretch of one kind at once.
@@ -43,7 +43,7 @@ func (l links) Receive(peer *wire.Identity, frames []wire.Frame) {
 		if in != nil {
 			in.deliver(peer, frames[:count])
 		} else {
-			n.receiveSurvey(peer.ID, &frames[0])
+			n.receiveQuestion(peer.ID, &frames[0])
 		}
 		frames = frames[count:]
 	}

@@ -35,6 +35,7 @@ type member struct {
 
 	// The node's mutex guards the rest.
 	view         *membership.View       // as last followed
+	viewOutdated chan struct{}          // closed when the next is
 	incarnation  membership.Incarnation // as last followed
 	problem      string                 // as last logged
 	healthLogged bool

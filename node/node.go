@@ -23,8 +23,8 @@ import (
 //   - the REQUEST handler (handlers.go) takes what peers ask;
 //   - the REPLY handler (handlers.go) takes what they answer.
 //
-// Each event is a step (step.go). An embedding program's goroutines take their own
-// steps, as requesters. Nothing waits for a socket, the disk or the log under the
+// All three change it through apply (apply.go). An embedding program's goroutines are
+// their own requesters. Nothing waits for a socket, the disk or the log under the
 // mutex: the goroutines that read and write those are at the edges. Start starts
 // them all, and stopping waits for them.
 
@@ -54,8 +54,8 @@ type Node struct {
 	// mu guards the state machine, and all below it.
 	mu   sync.Mutex
 	site *core.Site
-	stepState
-	surveyState
+	outputState
+	questionState
 	sessions map[*session]struct{} // on the socket
 }
 
@@ -64,9 +64,10 @@ func newNode(config Config) *Node {
 	n := &Node{
 		config: config, log: config.Logger, logs: logqueue.Start(config.Logger),
 		commands: make(chan command, commandsQueued), requests: newInbox(), replies: newInbox(),
-		stepState: stepState{timer: time.NewTimer(0)}, surveyState: newSurveyState(),
+		outputState: outputState{timer: time.NewTimer(0)}, questionState: newQuestionState(),
 		sessions: map[*session]struct{}{},
 	}
+	n.viewOutdated = make(chan struct{})
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	return n
 }

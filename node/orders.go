@@ -69,7 +69,7 @@ func (n *Node) leave(drain time.Duration) error {
 		return err
 	}
 	if err := n.awaitView(view.Lease, n.site.Members.Departed); err != nil {
-		n.step(n.site.CancelDrain)
+		n.apply(n.site.CancelDrain)
 		return fmt.Errorf("this node stays a member: %w", err)
 	}
 	n.mu.Lock()
@@ -122,13 +122,13 @@ func (n *Node) reconfigure(lease time.Duration, algorithm string) error {
 	}
 	// The change is safe for a holder that slips in after this look, but one
 	// that was planned around the old lease should not be surprised.
-	survey, err := n.locks("")
+	listed, err := n.locks("")
 	if err != nil {
 		return err
-	} else if len(survey.Silent) > 0 {
-		return unavailable(fmt.Sprintf("no word from %q, which may hold locks", survey.Silent))
+	} else if len(listed.Silent) > 0 {
+		return unavailable(fmt.Sprintf("no word from %q, which may hold locks", listed.Silent))
 	}
-	for _, l := range survey.Locks {
+	for _, l := range listed.Locks {
 		if len(l.Holders) > 0 {
 			return fmt.Errorf("the cluster holds locks, such as %q on %s; wait until `ralock locks` shows none", l.Name, l.Holders[0].Host)
 		}
@@ -145,7 +145,7 @@ func (n *Node) recover() (err error) {
 	time.Sleep(boottime.Until(n.started.Add(2 * time.Second)))
 	var lease time.Duration
 	err = unavailable("the agent is stopping")
-	n.step(func(now core.Now) {
+	n.apply(func(now core.Now) {
 		if _, member := n.site.Members.Self(); !member {
 			err = errors.New("this node is not a member; run this on one that is")
 		} else if n.quorateLocked() {

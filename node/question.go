@@ -23,8 +23,8 @@ import (
 // answers with a page of its claims (page.go), or with its news (feed.go). Each
 // question has one answer, of one frame, so nobody is sent more than it asked for.
 
-// surveyState is all that calls and questions need.
-type surveyState struct {
+// questionState is all that calls and questions need.
+type questionState struct {
 	// These need no mutex, or have their own.
 	adminGroup uint32
 	unread     *netio.Budget
@@ -38,8 +38,8 @@ type surveyState struct {
 	feeds     feeds
 }
 
-func newSurveyState() surveyState {
-	return surveyState{
+func newQuestionState() questionState {
+	return questionState{
 		unread: netio.NewBudget(clientsBacklog), listings: make(semaphore, maxListings),
 		questions: &questions{}, indexes: &indexes{}, pager: &pager{}, watches: newWatches(), feeds: newFeeds(),
 	}
@@ -98,7 +98,7 @@ func (a *answer) all() iter.Seq2[*listing.Row, error] {
 // questions are those that peers have yet to answer.
 type questions struct {
 	lastID atomic.Uint64
-	open   sync.Map // of questionID to chan *wire.Survey
+	open   sync.Map // of questionID to chan *wire.Exchange
 }
 
 type questionID struct {
@@ -150,7 +150,7 @@ func (n *Node) ask(ctx context.Context, to source, q *question) (a answer, err e
 
 // askPeer gives up when the link ends or goes silent.
 func (n *Node) askPeer(ctx context.Context, peer membership.ID, q *question) (a answer, err error) {
-	key, answered := questionID{peer, n.questions.lastID.Add(1)}, make(chan *wire.Survey, 1)
+	key, answered := questionID{peer, n.questions.lastID.Add(1)}, make(chan *wire.Exchange, 1)
 	n.questions.open.Store(key, answered)
 	defer n.questions.open.Delete(key)
 	link := n.mesh.Queue(peer, q.frame(key.id))
@@ -184,22 +184,22 @@ func (n *Node) notify(peer membership.ID, q *question) { n.mesh.Send(peer, q.fra
 
 func (q *question) frame(id uint64) *wire.Frame {
 	text, _ := asJSON(q) // it has only strings and integers
-	return &wire.Frame{Class: wire.QueryFrame, Survey: &wire.Survey{ID: id, Text: text}}
+	return &wire.Frame{Class: wire.QueryFrame, Exchange: &wire.Exchange{ID: id, Text: text}}
 }
 
-// receiveSurvey takes a peer's question or answer, and never waits.
-func (n *Node) receiveSurvey(peer membership.ID, f *wire.Frame) {
-	switch got := f.Survey; f.Class {
+// receiveQuestion takes a peer's question or answer, and never waits.
+func (n *Node) receiveQuestion(peer membership.ID, f *wire.Frame) {
+	switch got := f.Exchange; f.Class {
 	case wire.QueryFrame:
 		n.tasks.Go(func() { n.answerPeer(peer, got) })
 	case wire.AnswerFrame:
 		if answered, open := n.questions.open.LoadAndDelete(questionID{peer, got.ID}); open {
-			answered.(chan *wire.Survey) <- got
+			answered.(chan *wire.Exchange) <- got
 		}
 	}
 }
 
-func (n *Node) answerPeer(peer membership.ID, asked *wire.Survey) {
+func (n *Node) answerPeer(peer membership.ID, asked *wire.Exchange) {
 	var q question
 	var a answer
 	if err := json.Unmarshal([]byte(asked.Text), &q); err != nil {
@@ -209,7 +209,7 @@ func (n *Node) answerPeer(peer membership.ID, asked *wire.Survey) {
 	}
 	if asked.ID != 0 {
 		text, _ := asJSON(a)
-		n.mesh.Send(peer, &wire.Frame{Class: wire.AnswerFrame, Survey: &wire.Survey{ID: asked.ID, Text: text, Rows: a.rows}})
+		n.mesh.Send(peer, &wire.Frame{Class: wire.AnswerFrame, Exchange: &wire.Exchange{ID: asked.ID, Text: text, Rows: a.rows}})
 	}
 }
 

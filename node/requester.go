@@ -38,7 +38,7 @@ func (n *Node) requester() {
 				n.serve(&c)
 			}
 		case <-n.timer.C:
-			n.step(func(now core.Now) {
+			n.apply(func(now core.Now) {
 				n.timerAt = clock.Never
 				n.site.Tick(now)
 				n.logHealthLocked(now.Lease)
@@ -49,10 +49,10 @@ func (n *Node) requester() {
 	}
 }
 
-// serve gives each command a step of its own, since a lease must count from a
+// serve applies each command by itself, since a lease must count from a
 // clock reading that follows the client's question.
 func (n *Node) serve(c *command) {
-	n.step(func(now core.Now) {
+	n.apply(func(now core.Now) {
 		if c.end == notEnded {
 			n.commandLocked(c.from, &c.Command, now)
 			return

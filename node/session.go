@@ -71,7 +71,7 @@ type embedded struct {
 }
 
 func (e embedded) Send(commands []ipc.Command, _ bool) {
-	e.n.step(func(now core.Now) {
+	e.n.apply(func(now core.Now) {
 		for i := range commands {
 			e.n.commandLocked(e.s, &commands[i], now)
 		}
@@ -80,5 +80,5 @@ func (e embedded) Send(commands []ipc.Command, _ bool) {
 
 func (e embedded) Close() {
 	e.s.endCalls()
-	e.n.step(func(now core.Now) { e.n.site.Close(e.s.Session, true, now) })
+	e.n.apply(func(now core.Now) { e.n.site.Close(e.s.Session, true, now) })
 }

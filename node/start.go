@@ -83,7 +83,7 @@ func (n *Node) listen(state membership.State, keys wire.Keyring) error {
 	if err != nil {
 		return err
 	}
-	n.step(func(core.Now) {})
+	n.apply(func(core.Now) {})
 	if err := n.startLoops(); err != nil {
 		return err
 	}

@@ -68,7 +68,7 @@ func (n *Node) handOver(ctx context.Context) {
 
 // drain returns once the node has no holders, and has told the others its wish.
 func (n *Node) drain(ctx context.Context, wish membership.Wish) error {
-	n.step(func(now core.Now) {
+	n.apply(func(now core.Now) {
 		n.site.Drain(max(wish, n.site.Wish()), now) // a stop does not undo a leave
 		if holders, _ := n.site.Counts(); holders > 0 {
 			n.later(func() { n.log.Info().Int("holders", holders).Msg("waiting for the holders to finish") })
@@ -78,7 +78,7 @@ func (n *Node) drain(ctx context.Context, wish membership.Wish) error {
 	if n.await(ctx, drained) == nil {
 		return nil
 	}
-	n.step(func(now core.Now) { n.site.RevokeAll("its agent is stopping", now) })
+	n.apply(func(now core.Now) { n.site.RevokeAll("its agent is stopping", now) })
 	return n.await(context.Background(), drained)
 }
 

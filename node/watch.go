@@ -30,7 +30,6 @@ const (
 	// is more than it takes to remake a link.
 	silenceShown = 500 * time.Millisecond
 	retryAfter   = 25 * time.Millisecond
-	viewCheck    = 25 * time.Millisecond
 
 	// Each change in an answer is shown by itself, if they are few and the board is not large.
 	fewChanges = 32
@@ -129,17 +128,23 @@ func (all *watches) leave(w *watch) {
 
 // keepWatchesInView makes the watches follow the members of each new view.
 func (n *Node) keepWatchesInView(ctx context.Context) {
-	var followed []source
-	for sleep(ctx, viewCheck) {
+	for {
+		n.mu.Lock()
+		outdated := n.viewOutdated
+		n.mu.Unlock()
+
 		n.watches.mu.Lock()
 		sources, _ := n.sources()
-		if !slices.Equal(sources, followed) {
-			for _, w := range n.watches.byFilter {
-				w.follow(sources)
-			}
+		for _, w := range n.watches.byFilter {
+			w.follow(sources)
 		}
-		followed = sources
 		n.watches.mu.Unlock()
+
+		select {
+		case <-outdated:
+		case <-ctx.Done():
+			return
+		}
 	}
 }
 

@@ -11,9 +11,10 @@ export GOGC=400
 # A test that fails anyway would catch everything.
 go test ./ra ./membership ./internal/sim ./internal/central ./internal/lease ./internal/clock/... ./client ./node ./internal/guard
 
-# notices runs tests on the mutant, and prints the first that fails.
+# notices runs tests on the mutant, and prints the first that fails. The overlay is in
+# the environment for the tests that build the binary.
 notices() {
-	go test -overlay "$work/overlay.json" -vet=off -failfast -timeout 90s "$@" >"$work/log" 2>&1 </dev/null || true
+	GOFLAGS="-overlay=$work/overlay.json" go test -vet=off -failfast -timeout 90s "$@" >"$work/log" 2>&1 </dev/null || true
 	grep -m1 -oE '^--- FAIL: \w+|test timed out' "$work/log" | sed 's/^--- FAIL: //'
 }
 

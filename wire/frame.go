@@ -22,8 +22,8 @@ type Class uint8
 const (
 	LockFrame   Class = iota // Epoch and Lock
 	MemberFrame              // Member
-	QueryFrame               // Survey
-	AnswerFrame              // Survey
+	QueryFrame               // Exchange
+	AnswerFrame              // Exchange
 	classes
 
 	// UnknownFrame stands for a frame whose class or kind only a newer agent
@@ -37,11 +37,11 @@ const (
 // or record, all of which older agents pass over. Read such a field under
 // [frame.Codec.More]. What is not safe to ignore needs a [membership.Version].
 type Frame struct {
-	Class  Class
-	Epoch  uint64
-	Lock   lock.Message
-	Member *membership.Message
-	Survey *Survey
+	Class    Class
+	Epoch    uint64
+	Lock     lock.Message
+	Member   *membership.Message
+	Exchange *Exchange
 }
 
 // Fields writes or reads the frame.
@@ -71,7 +71,7 @@ func (f *Frame) knownFields(c *frame.Codec) bool {
 		}
 		messageFields(c, fresh(c, &f.Member))
 	case QueryFrame, AnswerFrame:
-		fresh(c, &f.Survey).fields(c)
+		fresh(c, &f.Exchange).fields(c)
 	}
 	return true
 }

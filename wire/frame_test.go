@@ -24,8 +24,8 @@ func FuzzFrame(f *testing.F) {
 	seeds := []Frame{
 		{Epoch: 7, Lock: lock.Message{Kind: lock.Busy, Mode: lock.Shared, Try: true, Held: true, Counter: 1, Seq: 2, Behind: 3, Name: "name"}},
 		{Epoch: 7, Lock: lock.Message{Kind: lock.Release, Counter: 1<<32 - 1}},
-		{Class: QueryFrame, Survey: &Survey{ID: 1, Text: "{}"}},
-		{Class: AnswerFrame, Survey: &Survey{ID: 1, Text: "{}", Rows: "end\t\n"}},
+		{Class: QueryFrame, Exchange: &Exchange{ID: 1, Text: "{}"}},
+		{Class: AnswerFrame, Exchange: &Exchange{ID: 1, Text: "{}", Rows: "end\t\n"}},
 	}
 	for _, m := range []membership.Message{
 		{Kind: membership.Heartbeat, Epoch: 1, Stored: 2, Sent: 3, Report: report},

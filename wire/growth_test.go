@@ -42,7 +42,7 @@ func TestNewFieldsAtTheEndOfAFrameAreIgnored(t *testing.T) {
 	for _, sent := range []frame.Body{
 		&Frame{Epoch: 7, Lock: lock.Message{Name: "name", Seq: 2}},
 		&Frame{Class: MemberFrame, Member: &membership.Message{Kind: membership.Ack, Sent: 3}},
-		&Frame{Class: QueryFrame, Survey: &Survey{ID: 1}},
+		&Frame{Class: QueryFrame, Exchange: &Exchange{ID: 1}},
 		&versions{2, 3}, &hello{Identity: Identity{ID: 1}}, &verdict{generation: 4},
 	} {
 		got := reflect.New(reflect.TypeOf(sent).Elem()).Interface().(frame.Body)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -53,6 +54,10 @@ func serveAgent(c *cli.Context) error {
 	// The work is brief and under one mutex: more threads would only wake each other.
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
+	}
+	// A node's bounds keep its live memory below this. The collector would otherwise take as much again.
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(440 << 20)
 	}
 	signals := stopSignals()
 	logger, flush := newLogger(c.App.ErrWriter, s.LogLevel, s.LogFormat)

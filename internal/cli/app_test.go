@@ -96,8 +96,8 @@ func TestDocsHaveEveryCommandAndFlag(t *testing.T) {
 	for _, command := range commands() {
 		mention("reference.md", command.Name)
 		page := "reference.md"
-		if command.Name == "run" {
-			page = "run.md"
+		if command.Name == "run" || command.Name == "simulate" {
+			page = command.Name + ".md"
 		}
 		for _, flag := range longFlags(command) {
 			mention(page, flag)

@@ -103,6 +103,9 @@ func (r *Reader) Read(b Body) error {
 			r.unread = r.unread[needed:]
 			return r.codec.Decode(body, b)
 		}
+		if len(r.unread) == 0 && len(r.buf) > batchSize { // an idle connection keeps no large frame's room
+			r.buf, r.filled = make([]byte, batchSize), false
+		}
 		if r.filled && len(r.buf) < max(needed, batchSize) {
 			r.buf = make([]byte, 2*len(r.buf))
 		}

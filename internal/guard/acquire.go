@@ -150,11 +150,11 @@ func (g *guardian) explainWait(waiting context.Context) {
 // obstacle names a lock that the job waits for, and why if that can be found out.
 func (g *guardian) obstacle(ctx context.Context) string {
 	for _, name := range g.names {
-		survey, err := g.client.Locks(ctx, name)
-		if err != nil || len(survey.Locks) == 0 {
+		listed, err := g.client.Locks(ctx, name)
+		if err != nil || len(listed.Locks) == 0 {
 			continue
 		}
-		lock := survey.Locks[0]
+		lock := listed.Locks[0]
 		// The job already has, or could share, a name that nobody waits for.
 		if len(lock.Holders) > 0 && len(lock.Waiters) > 0 && lock.Holders[0].PID != g.job.Lock.PID {
 			return fmt.Sprintf("%q, held by %s", name, describeHolders(lock.Holders))

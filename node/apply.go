@@ -13,14 +13,14 @@ import (
 	"github.com/ralock/ralock/wire"
 )
 
-// stepState is what the node keeps from one step to the next, for its output.
-type stepState struct {
+// outputState is what the node keeps from one event to the next, for its output.
+type outputState struct {
 	timer   *time.Timer
 	timerAt clock.Time
 
 	outgoing  wire.Frame      // so that queueing one allocates nothing
-	due       []*netio.Outbox // given frames in this step
-	tightLoop bool            // this step ended a brief hold
+	due       []*netio.Outbox // given frames by this event
+	tightLoop bool            // this event ended a brief hold
 
 	sent       [lock.Kinds]uint64
 	heartbeats uint64
@@ -30,10 +30,10 @@ func now() core.Now {
 	return core.Now{Lease: boottime.Now(), Micros: uint64(max(0, time.Now().UnixMicro()))}
 }
 
-// step runs an event under the mutex, and passes on what comes of it. Once the
+// apply runs an event under the mutex, and passes on what comes of it. Once the
 // mutex is free it writes its own frames, unless more are sure to come and are
 // worth gathering.
-func (n *Node) step(event func(core.Now)) {
+func (n *Node) apply(event func(core.Now)) {
 	n.mu.Lock()
 	if n.ctx.Err() != nil {
 		n.mu.Unlock()
@@ -58,9 +58,9 @@ func (n *Node) step(event func(core.Now)) {
 	}
 }
 
-// update is a step that changes the membership machine.
+// update applies a change to the membership machine.
 func (n *Node) update(change func(*membership.Machine, clock.Time)) {
-	n.step(func(now core.Now) { n.site.Update(now, change) })
+	n.apply(func(now core.Now) { n.site.Update(now, change) })
 }
 
 // outputLocked hands the state machine's output to the queues at the edges.
