@@ -39,14 +39,21 @@ type machine struct {
 // with the node's holders and waiters carried over in order of Seq. It starts with no
 // permissions, which is all the recovery that the algorithm needs.
 func New(g Group, carried []*Waiter, out *Output) Algorithm {
-	m := &machine{self: g.Self, others: g.Peers, maxCounter: g.MaxCounter, out: out, names: newTable(len(carried), out)}
+	m := &machine{out: out, names: newTable(len(carried), out)}
+	m.Restart(g, carried)
+	return m
+}
+
+func (m *machine) Restart(g lock.Group, carried []*lock.Waiter) {
+	*m = machine{self: g.Self, others: g.Peers, maxCounter: g.MaxCounter, out: m.out, names: m.names}
 	m.others.Remove(g.Self)
+	m.names.blank()
 	for _, w := range carried {
 		m.highest = max(m.highest, w.Seq)
 		m.names.use(w.Name).queue.Add(w)
 	}
+	m.names.dropBlanks()
 	m.settleAll()
-	return m
 }
 
 func (m *machine) Acquire(w *lock.Waiter, floor uint64) {

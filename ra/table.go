@@ -69,6 +69,27 @@ func newTable(size int, out *lock.Output) table {
 	return table{entries: make(map[string]*entry, size), out: out}
 }
 
+// blank makes every entry idle, and erases all that it knows.
+func (t *table) blank() {
+	old := []list.List[entry]{t.busy, t.idle}
+	*t = table{entries: t.entries, idlers: len(t.entries), out: t.out}
+	for _, entries := range old {
+		for e := entries.Front(); e != nil; e = entries.Front() {
+			entries.Remove(&e.link)
+			*e = entry{name: e.name, idle: true, link: list.Link[entry]{Value: e}}
+			t.idle.Push(&e.link)
+		}
+	}
+}
+
+// dropBlanks removes the entries that have not been used since blank.
+func (t *table) dropBlanks() {
+	for e := range t.idle.All() {
+		t.unlinkIdle(e)
+		delete(t.entries, e.name)
+	}
+}
+
 func (t *table) find(name string) *entry { return t.entries[name] }
 
 // use returns the entry of a name that is about to get a waiter.

@@ -30,6 +30,6 @@ func New(g lock.Group, carried []*lock.Waiter, out *lock.Output) lock.Algorithm 
 	for _, w := range carried {
 		n.add(w)
 	}
-	n.report()
+	n.report(carried)
 	return n
 }

@@ -1,6 +1,7 @@
 package central
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -48,7 +49,7 @@ func (n *node) Receive(from lock.Peer, m lock.Message) {
 
 func (n *node) Reconnected(p lock.Peer) {
 	if p == n.coordinatorAt && n.coordinator == nil {
-		n.report()
+		n.report(slices.SortedFunc(maps.Values(n.waiters), func(a, b *lock.Waiter) int { return cmp.Compare(a.Seq, b.Seq) }))
 	}
 }
 
@@ -158,13 +159,16 @@ func (n *node) stopAsking(name string) {
 	}
 }
 
-// report tells the coordinator everything that this node holds or waits for.
-func (n *node) report() {
+// report tells the coordinator everything that this node holds or waits for,
+// which is given in order of Seq.
+func (n *node) report(waiters []*lock.Waiter) {
+	if n.coordinator == nil {
+		n.out.Sends = slices.Grow(n.out.Sends, len(waiters)+2)
+	}
 	n.send(lock.Message{Kind: lock.Report})
-	seqs := slices.Sorted(maps.Keys(n.waiters))
 	for _, held := range []bool{true, false} {
-		for _, seq := range seqs {
-			if w := n.waiters[seq]; w.Held == held {
+		for _, w := range waiters {
+			if w.Held == held {
 				n.send(describe(w))
 			}
 		}

@@ -122,14 +122,14 @@ func (s *Site) restartAlgorithm() {
 	s.view, s.open, s.suspended, s.asked = s.Members.View(), false, lock.Set{}, lock.Set{}
 	// Unless it is active, the node keeps its waiters in line and lets none enter.
 	s.group = lock.Group{Peers: lock.FirstPeers(1), MaxCounter: s.maxCounter}
-	start := algorithms[DefaultAlgorithm]
+	name := DefaultAlgorithm
 	if s.Members.Participates() {
 		s.group.Self, _ = s.Members.Self()
-		s.group.Peers, start = s.view.Active(), algorithms[s.view.Algorithm]
+		s.group.Peers, name = s.view.Active(), s.view.Algorithm
 		s.group.Coordinator, _ = s.view.Find(s.view.Coordinator)
 		s.suspended = s.view.Suspended()
 	}
-	s.algorithm = start(s.group, s.carried(), &s.decided)
+	s.startAlgorithm(name)
 	if permissive, ok := s.algorithm.(lock.Permissive); ok {
 		permissive.Age(time.Duration(s.now.Lease))
 	}
@@ -143,6 +143,14 @@ func (s *Site) restartAlgorithm() {
 	for i := range early {
 		s.receive(&early[i])
 		s.collect()
+	}
+}
+
+func (s *Site) startAlgorithm(name string) {
+	if reusable, ok := s.algorithm.(lock.Reusable); ok && name == s.algorithmName {
+		reusable.Restart(s.group, s.carried())
+	} else {
+		s.algorithm, s.algorithmName = algorithms[name](s.group, s.carried(), &s.decided), name
 	}
 }
 
@@ -173,6 +181,7 @@ func (s *Site) collect() {
 			denied++
 		}
 	}
+	s.out.LockMessages = slices.Grow(s.out.LockMessages, len(d.Sends))
 	for i := range d.Sends {
 		e := &d.Sends[i]
 		s.noteSend(e)

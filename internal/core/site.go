@@ -41,11 +41,12 @@ type Site struct {
 	wish        membership.Wish
 
 	// The lock algorithm's instance for that view.
-	algorithm  lock.Algorithm
-	group      lock.Group
-	decided    lock.Output
-	maxCounter uint32
-	early      []Message // from a view that has not reached this node yet
+	algorithm     lock.Algorithm
+	algorithmName string
+	group         lock.Group
+	decided       lock.Output
+	maxCounter    uint32
+	early         []Message // from a view that has not reached this node yet
 
 	claims    list.List[Claim] // in order of arrival
 	tries     list.List[Claim] // those that wait and have a deadline

@@ -51,6 +51,14 @@ type Coordinated interface {
 	Held(p Peer) iter.Seq2[string, Mode]
 }
 
+// Reusable is an algorithm that can start over in the memory that it has. With many
+// locks held, allocating it again would be most of the time that a new view takes.
+type Reusable interface {
+	Algorithm
+	// Restart makes the instance what [New] would return, with the same Output.
+	Restart(g Group, carried []*Waiter)
+}
+
 // New makes an algorithm's instance for a view. The node's holders and waiters
 // are carried over from the last view, in order of Seq, and keep their numbers.
 type New func(g Group, carried []*Waiter, out *Output) Algorithm
