@@ -11,10 +11,18 @@ import "github.com/ralock/ralock/internal/lock"
 
 // New makes one node's instance for a view, and sends its first report.
 func New(g lock.Group, carried []*lock.Waiter, out *lock.Output) lock.Algorithm {
-	n := &node{
-		out:           out,
+	n := &node{out: out, waiters: make(map[uint64]*lock.Waiter, len(carried))}
+	n.Restart(g, carried)
+	return n
+}
+
+func (n *node) Restart(g lock.Group, carried []*lock.Waiter) {
+	former := n.coordinator
+	clear(n.waiters)
+	*n = node{
+		out:           n.out,
 		coordinatorAt: g.Coordinator,
-		waiters:       make(map[uint64]*lock.Waiter, len(carried)),
+		waiters:       n.waiters,
 		asking:        map[string]int{},
 		kept:          map[uint64]uint32{},
 	}
@@ -23,13 +31,15 @@ func New(g lock.Group, carried []*lock.Waiter, out *lock.Output) lock.Algorithm 
 			if to == g.Self {
 				n.answered(m)
 			} else {
-				out.Send(to, m)
+				n.out.Send(to, m)
 			}
 		})
+		if former != nil {
+			n.coordinator.takeMemory(former)
+		}
 	}
 	for _, w := range carried {
 		n.add(w)
 	}
 	n.report(carried)
-	return n
 }

@@ -20,6 +20,10 @@ type coordinator struct {
 	early      list.List[request] // what was asked for meanwhile
 
 	counter, maxCounter uint32
+
+	// The last view's memory, for the reports.
+	spareRequests spares[request]
+	spareLines    spares[line]
 }
 
 // client is what the coordinator knows of one peer.
@@ -96,7 +100,7 @@ func (c *coordinator) mention(from lock.Peer, m lock.Message) {
 		}
 		return
 	}
-	r := new(request)
+	r := c.spareRequests.take()
 	r.Waiter = lock.Waiter{Name: m.Name, Mode: m.Mode, Try: m.Try, Held: m.Kind == lock.Holding, Owner: r}
 	r.peer, r.peerSeq, r.report, r.carried = from, m.Seq, a.reports, c.unreported.Has(from)
 	r.link.Value = r
@@ -131,6 +135,7 @@ func (c *coordinator) reconcile(a *client) {
 // begin lines up the early requests once every holder is known. Those carried
 // over go first and in their old order, whoever was quickest to report.
 func (c *coordinator) begin() {
+	c.spareRequests, c.spareLines = nil, nil
 	var carried []*request
 	for r := range c.early.All() {
 		if r.carried {
@@ -219,7 +224,7 @@ func (c *coordinator) drop(r *request) *line {
 func (c *coordinator) lineFor(name string) *line {
 	l := c.lines[name]
 	if l == nil {
-		l = new(line)
+		l = c.spareLines.take()
 		c.lines[name] = l
 	}
 	return l
