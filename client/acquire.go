@@ -18,7 +18,7 @@ import (
 // When the context's deadline passes, Lock takes a last look, and so gets a
 // free lock however short the wait. Otherwise its error is both
 // [context.DeadlineExceeded] and one of [ErrBusy] and [ErrUnavailable]. That
-// look costs a round trip, or a second or two if someone has just gone silent.
+// look costs a round trip, or up to 2.5 s if an agent has just gone silent.
 // Cancelling the context returns at once.
 func (c *Client) Lock(ctx context.Context, name string) (*Lock, error) {
 	return c.Acquire(ctx, Request{Name: name})

@@ -34,6 +34,8 @@ func Dial(ctx context.Context, path string) (*Client, error) {
 // vanished client's locks only once every duplicate is closed, so a child
 // process that inherits it keeps them held. Do not read or write it, nor call
 // its Fd method, which would make the client's own reads block.
+//
+// An embedded node has no connection, so there it fails with [ErrUnavailable].
 func (c *Client) File() (*os.File, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

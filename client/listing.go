@@ -55,7 +55,8 @@ type Claim struct {
 	WaitsFor []string `json:"waits_for,omitempty"`
 }
 
-// Filter selects names. The zero Filter selects all.
+// Filter selects names. A name must match every field that is set, so the zero
+// Filter selects all.
 type Filter struct {
 	Name   string // if set, only this name
 	Prefix string // only names that start with this

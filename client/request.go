@@ -16,7 +16,8 @@ type Request struct {
 	Also []string
 	// Shared admits other shared holders.
 	Shared bool
-	// Limit, if not 0, admits that many holders who also give a limit, up to 1,024.
+	// Limit, from 1 to 1,024, asks for a place of a semaphore with that many, as
+	// [Client.Semaphore] does. It does not go with Shared.
 	Limit int
 	// Try fails with ErrBusy rather than wait for another holder.
 	Try bool
@@ -29,16 +30,17 @@ type Request struct {
 	// Label is shown to those who list or watch the lock: a purpose, say, or the
 	// holder's address. It is up to 256 bytes of UTF-8 without control characters.
 	Label string
-	// Program, if set, is listed as the holder in place of the client's own
-	// name, and makes the agent log the run. Leave its arguments out. A break
-	// then frees the lock only once it is released, or its connection closed.
+	// Program is for a client that runs another program under the lock, as
+	// "ralock run" does. It is that program's name, without arguments, and is
+	// listed as the Command of the [Claim]. With it set, the agent logs the run,
+	// and a break frees the lock only once it is released or its connection closed.
 	Program string
 	// PID, if set, is listed in place of the client's process id, unless the
 	// client and the agent number processes differently, as across a container.
 	PID int
 }
 
-// Check returns what is wrong with r, if anything. Acquire does so too.
+// Check returns what is wrong with r, if anything. [Client.Acquire] calls it.
 func (r *Request) Check() error { return (*ipc.Request)(r).Check() }
 
 // Outcome is how the work under a lock ended, for [Lock.Finish].

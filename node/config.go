@@ -34,6 +34,7 @@ type Config struct {
 	// users' locks, besides root and the node's own user.
 	AdminGroup string
 	// DrainTimeout is how long Close waits for holders before it revokes them.
+	// The default is not to wait, unlike the agent's 60 s.
 	DrainTimeout time.Duration
 	// BusyPoll lets the node poll rather than sleep while it grants over 1,000
 	// locks a second, which is faster but fills a core. It takes effect only on

@@ -1,5 +1,9 @@
-// Package node is a ralock agent. A Go program can [Start] one of its own, and
-// take locks from it with the same methods as a [client.Client].
+// Package node is a member of a ralock cluster, as "ralock agent" runs it. A Go
+// program can [Start] one of its own, and take locks from it with the same methods
+// as a [client.Client].
+//
+// Found the cluster once, with [Init]. Always call [Node.Close]: a member that just
+// exits looks like a crash, which holds back its names for a lease.
 package node
 
 import (

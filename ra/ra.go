@@ -38,6 +38,9 @@ type machine struct {
 // New returns a node's state. When the group changes, make a new one on every node,
 // with the node's holders and waiters carried over in order of Seq. It starts with no
 // permissions, which is all the recovery that the algorithm needs.
+//
+// The fencing counter starts again from 0. For tokens that keep rising, number the
+// groups, and put that number above the counter.
 func New(g Group, carried []*Waiter, out *Output) Algorithm {
 	m := &machine{out: out, names: newTable(len(carried), out)}
 	m.Restart(g, carried)

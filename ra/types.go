@@ -17,10 +17,10 @@ type (
 	Group = lock.Group
 	// Peer numbers a node, from 0 to 255.
 	Peer = lock.Peer
-	// Set is a set of peers.
+	// Set is a set of peers, with Add, Remove, Has, Len and All. Its zero value is empty.
 	Set = lock.Set
 	// Waiter is a request for Name in a Mode, as a Try or not. Once it is Held, an
-	// exclusive one has a Counter above that of every earlier holder.
+	// exclusive one has a Counter above that of every earlier holder in the Group.
 	Waiter = lock.Waiter
 	// Mode is [Exclusive] or [Shared].
 	Mode = lock.Mode
@@ -31,7 +31,8 @@ type (
 	Envelope = lock.Envelope
 	// Message passes between nodes. All its fields are plain data.
 	Message = lock.Message
-	// Denial is a Waiter whose try failed.
+	// Denial is a Waiter whose try failed. It needs no Release. Held says that a
+	// holder was in the way, not just a waiter.
 	Denial = lock.Denial
 )
 

@@ -23,7 +23,8 @@ const exitDenied = 77
 // agentAction is the part of a command that talks to the agent.
 type agentAction func(c *cli.Context, agent *client.Client) error
 
-// ordering checks a command's arguments, and runs it with a connection.
+// ordering is for a command that gives the agent an order, or otherwise must have no
+// overall time limit. It checks the arguments, and runs act with a connection.
 func ordering(act agentAction) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		if err := checkArgs(c); err != nil {
@@ -42,7 +43,7 @@ func ordering(act agentAction) cli.ActionFunc {
 	}
 }
 
-// asking is ordering for a command that changes nothing.
+// asking is [ordering] within [answerTimeout], for a command that only asks a question.
 func asking(act agentAction) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		ctx, cancel := context.WithTimeout(c.Context, answerTimeout)

@@ -11,8 +11,8 @@ import (
 	"github.com/ralock/ralock/client"
 )
 
-// holding is a job's hold on all of its names. That is one lock, unless the
-// agent is from before a request could have several names.
+// holding is the locks that cover a job's names. That is one lock, unless the
+// agent is too old to take several names in one request.
 type holding struct {
 	main *client.Lock // of the name that the command is told
 	all  []*client.Lock
