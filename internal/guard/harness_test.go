@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/cli"
+	"github.com/ralock/ralock/internal/testcluster/launch"
+	"github.com/ralock/ralock/internal/testcluster/poll"
 )
 
 // TestMain puts the test binary on $PATH as ralock, so that the tests can type
@@ -37,24 +39,16 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-const patience = 30 * time.Second
-
-func eventually(t *testing.T, what string, ok func() bool) {
-	t.Helper()
-	for began := time.Now(); !ok(); time.Sleep(10 * time.Millisecond) {
-		if time.Since(began) > patience {
-			t.Fatalf("timed out waiting until %s", what)
-		}
-	}
-}
+var eventually = poll.Eventually
 
 // site is a cluster of real agents, a1 and so on, and a directory to work in.
 // Commands use a1 unless they name another socket.
 type site struct {
 	*testing.T
-	dir    string
-	lease  string
-	agents []*job
+	launcher *launch.Launcher
+	dir      string
+	lease    string
+	agents   []*job
 }
 
 // newSite has a lease that outlasts the pauses of a busy machine.
@@ -62,69 +56,69 @@ func newSite(t *testing.T, agents int) *site { return newSiteWithLease(t, agents
 
 func newSiteWithLease(t *testing.T, agents int, lease string) *site {
 	t.Parallel()
-	dir, err := os.MkdirTemp("", "guard") // t.TempDir is too long for a socket
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { os.RemoveAll(dir) })
-	s := &site{T: t, dir: dir, lease: lease}
-	s.found("a1")
+	l, err := launch.New("ralock")
+	s := &site{T: t, launcher: l, dir: l.Dir, lease: lease}
+	s.must(err)
+	t.Cleanup(func() { _ = l.Close() }) // a stray command may still be writing there
+	founder := s.found("a1")
 	for i := 2; i <= agents; i++ {
-		s.agent(fmt.Sprint("a", i), `--key-file a1/cluster.key --join "$(ralock members --json | grep -o '127.0.0.1:[0-9]*' | head -1)"`)
+		a := l.Agent(fmt.Sprint("a", i))
+		s.must(a.Join(t.Context(), founder))
+		s.add(a)
 	}
 	return s
 }
 
-func (s *site) found(name string) {
-	s.expect(0, "", fmt.Sprintf("ralock init --data-dir %[1]s --name %[1]s --lease %s", name, s.lease))
-	s.agent(name, "")
+func (s *site) must(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
 }
 
-func (s *site) agent(name, flags string) {
-	s.agents = append(s.agents, s.start(fmt.Sprintf("exec ralock agent --data-dir %[1]s --name %[1]s --socket $PWD/%[1]s.sock --bind 127.0.0.1:0 %s", name, flags)))
-	s.until("ralock status --socket " + name + ".sock")
+func (s *site) found(name string) *launch.Agent {
+	a := s.launcher.Agent(name)
+	s.must(a.Init("--lease", s.lease))
+	s.must(a.Start())
+	s.add(a)
+	return a
 }
 
-// job is a shell script, in a process group of its own.
+// add waits for an agent that has been started.
+func (s *site) add(a *launch.Agent) {
+	s.agents = append(s.agents, s.newJob(a.Process))
+	s.must(a.AwaitReady(s.Context()))
+}
+
+// job is a shell script or an agent, in a process group of its own.
 type job struct {
 	*exec.Cmd
 	site *site
 	log  string
-	done chan struct{}
+	done <-chan struct{}
 }
 
 func (s *site) command(script string) *exec.Cmd {
 	cmd := exec.Command("/bin/sh", "-c", script)
 	cmd.Dir = s.dir
-	cmd.Env = append(cmd.Environ(), "RALOCK_SOCKET="+filepath.Join(s.dir, "a1.sock"))
+	cmd.Env = append(launch.Environ(), "PWD="+s.dir, "RALOCK_SOCKET="+filepath.Join(s.dir, "a1.sock"))
 	return cmd
 }
 
 func (s *site) start(script string) *job {
 	s.Helper()
-	log, err := os.CreateTemp(s.dir, "log")
-	if err != nil {
-		s.Fatal(err)
-	}
-	defer log.Close()
-	j := &job{Cmd: s.command(script), site: s, log: log.Name(), done: make(chan struct{})}
-	j.Stdout, j.Stderr, j.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
-	if err := j.Start(); err != nil {
-		s.Fatal(err)
-	}
-	go func() { _ = j.Wait(); close(j.done) }()
+	p, err := s.launcher.Start(s.command(script))
+	s.must(err)
+	return s.newJob(p)
+}
+
+func (s *site) newJob(p *launch.Process) *job {
 	s.Cleanup(func() {
-		select {
-		case <-j.done:
-		default:
-			j.signalGroup(syscall.SIGKILL)
-			<-j.done
-			if s.Failed() {
-				s.Logf("%s\nwas still running, having printed:\n%s", script, j.output())
-			}
+		if s.Failed() && !p.Exited() {
+			s.Logf("%s\nwas still running, having printed:\n%s", p.Cmd, p.Output())
 		}
 	})
-	return j
+	return &job{Cmd: p.Cmd, site: s, log: p.Log, done: p.Done()}
 }
 
 func (j *job) signal(sig syscall.Signal)      { _ = j.Process.Signal(sig) }
@@ -148,7 +142,7 @@ func (j *job) expect(status int, text string) {
 	j.site.Helper()
 	select {
 	case <-j.done:
-	case <-time.After(patience):
+	case <-time.After(poll.Patience):
 		j.site.Fatalf("%s\nis still running, having printed %q", j.Args[2], j.output())
 	}
 	got := j.ProcessState.ExitCode()
@@ -175,9 +169,7 @@ func (s *site) write(name, text string) {
 	// A shell writes it: a fork elsewhere in this process could keep it open, and so unfit to run.
 	cmd := s.command("cat > " + name + " && chmod +x " + name)
 	cmd.Stdin = strings.NewReader(text)
-	if err := cmd.Run(); err != nil {
-		s.Fatal(err)
-	}
+	s.must(cmd.Run())
 }
 
 // pid waits for a file to hold a process id.

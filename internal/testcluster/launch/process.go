@@ -14,7 +14,7 @@ import (
 // Process runs in the background, in a process group of its own.
 type Process struct {
 	Cmd  *exec.Cmd // its ProcessState is set once the process has exited
-	log  string
+	Log  string    // the path of its log
 	done chan struct{}
 }
 
@@ -47,7 +47,7 @@ func (l *Launcher) Start(cmd *exec.Cmd) (*Process, error) {
 		_ = cmd.Wait()
 		return nil, err
 	}
-	p := &Process{Cmd: cmd, log: log.Name(), done: make(chan struct{})}
+	p := &Process{Cmd: cmd, Log: log.Name(), done: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait() // ProcessState says how it ended
 		close(p.done)
@@ -114,7 +114,7 @@ func (p *Process) end() {
 
 // Output returns the log so far.
 func (p *Process) Output() string {
-	text, _ := os.ReadFile(p.log)
+	text, _ := os.ReadFile(p.Log)
 	return string(text)
 }
 
