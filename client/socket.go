@@ -44,12 +44,16 @@ var errRefused = errors.New("refused the connection")
 func dialAgent(ctx context.Context, path string) (*socketConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	program := ipc.ProgramName(filepath.Base(os.Args[0]))
-	s, err := greet(ctx, path, &ipc.Command{Op: ipc.OpHello, ID: ipc.Version, Text: program, PID: os.Getpid()})
-	if errors.Is(err, errRefused) {
-		return greet(ctx, path, &ipc.Command{Op: ipc.OpHello, ID: ipc.Version1, Text: program})
+	for version := uint64(ipc.Version); ; version-- {
+		hello := ipc.Command{Op: ipc.OpHello, ID: version, Text: ipc.ProgramName(filepath.Base(os.Args[0]))}
+		if version >= ipc.Version2 {
+			hello.PID = os.Getpid()
+		}
+		s, err := greet(ctx, path, &hello)
+		if !errors.Is(err, errRefused) || version == ipc.Version1 {
+			return s, err
+		}
 	}
-	return s, err
 }
 
 func greet(ctx context.Context, path string, hello *ipc.Command) (*socketConn, error) {

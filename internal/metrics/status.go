@@ -36,7 +36,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	for _, name := range s.Suspended {
 		out <- prometheus.MustNewConstMetric(suspended, prometheus.GaugeValue, 1, name)
 	}
-	heartbeats := prometheus.NewDesc("ralock_heartbeats_sent_total", "Heartbeats and acknowledgements sent.", nil, nil)
+	heartbeats := prometheus.NewDesc("ralock_heartbeats_sent_total", "Heartbeats, acknowledgements and accounts sent.", nil, nil)
 	out <- prometheus.MustNewConstMetric(heartbeats, prometheus.CounterValue, float64(s.Heartbeats))
 	sent := prometheus.NewDesc("ralock_messages_sent_total", "Lock messages sent.", []string{"kind"}, nil)
 	for kind, n := range s.Sent {
