@@ -21,7 +21,12 @@ type process struct {
 	name        string
 	stopped     bool
 	zombie      bool
+	// interruptible says that it does not ignore SIGINT, as shells make background jobs do.
+	interruptible bool
 }
+
+// interruptBit is SIGINT in the system's sets of signals.
+const interruptBit = 1 << (syscall.SIGINT - 1)
 
 // family is the descendants of this process.
 //
@@ -145,21 +150,13 @@ func (f *family) members() (members []process) {
 	return members
 }
 
-// localPIDs returns the members' ids as system calls take them.
-func (f *family) localPIDs() (pids []int) {
-	for _, p := range f.members() {
-		if pid, ok := f.table.localPID(p.pid); ok {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
-}
-
 // signal sends signals to every member.
 func (f *family) signal(signals ...syscall.Signal) {
-	for _, pid := range f.localPIDs() {
-		for _, sig := range signals {
-			_ = syscall.Kill(pid, sig)
+	for _, p := range f.members() {
+		if pid, ok := f.table.localPID(p.pid); ok {
+			for _, sig := range signals {
+				_ = syscall.Kill(pid, sig)
+			}
 		}
 	}
 }

@@ -56,5 +56,7 @@ func fromKinfo(info *unix.KinfoProc) process {
 		name:    unix.ByteSliceToString(info.Proc.P_comm[:]),
 		stopped: info.Proc.P_stat == stopped,
 		zombie:  info.Proc.P_stat == zombie,
+
+		interruptible: info.Proc.P_sigignore&interruptBit == 0,
 	}
 }

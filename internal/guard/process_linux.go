@@ -50,15 +50,17 @@ func findProcess(pid int) (process, bool) {
 
 // parseStat reads "pid (name) state parent ...". The name can hold any byte.
 func parseStat(pid int, stat string) (process, bool) {
-	const state, parent, startTime = 0, 1, 19
+	const state, parent, startTime, ignoredSignals = 0, 1, 19, 30
 	open, end := strings.IndexByte(stat, '('), strings.LastIndexByte(stat, ')')
 	fields := strings.Fields(stat[end+1:])
-	if open < 0 || end < open || len(fields) <= startTime {
+	if open < 0 || end < open || len(fields) <= ignoredSignals {
 		return process{}, false
 	}
 	p := process{pid: pid, name: stat[open+1 : end], stopped: fields[state] == "T", zombie: fields[state] == "Z"}
 	p.parent, _ = strconv.Atoi(fields[parent])
 	p.born, _ = strconv.ParseInt(fields[startTime], 10, 64)
+	ignored, _ := strconv.ParseUint(fields[ignoredSignals], 10, 64)
+	p.interruptible = ignored&interruptBit == 0
 	return p, true
 }
 

@@ -6,7 +6,7 @@ import (
 )
 
 func TestProcessNameCannotPoseAsFields(t *testing.T) {
-	got, ok := parseStat(7, "7 (a) Z 1 (b) T 42"+strings.Repeat(" 0", 17)+" 99 0\n")
+	got, ok := parseStat(7, "7 (a) Z 1 (b) T 42"+strings.Repeat(" 0", 17)+" 99"+strings.Repeat(" 0", 10)+" 6 0\n")
 	if want := (process{pid: 7, parent: 42, born: 99, name: "a) Z 1 (b", stopped: true}); !ok || got != want {
 		t.Errorf("got %+v, %v; want %+v", got, ok, want)
 	}

@@ -109,3 +109,21 @@ func TestStoppedUnitEndsCleanly(t *testing.T) {
 		unit.expect(killedBy(syscall.SIGTERM), "")
 	}
 }
+
+// The command dies of Ctrl-C at once, as a wrapper does, while its child cleans up.
+func TestInterruptArrivesOnceAtTheChildOfAWrapper(t *testing.T) {
+	s := newSite(t, 1)
+	s.write("child", `trap 'echo interrupted' INT; trap 'echo terminated; exit' TERM; echo working; `+untilGo+`; echo cleaned up`)
+	s.write("wrapper", `sleep 100 & echo $! >background; env --default-signal=INT sh child & wait`)
+	run := s.start("exec ralock run x sh wrapper")
+	run.await("working")
+	background := s.pid("background")
+	time.Sleep(200 * time.Millisecond) // for run to learn that the command has started
+	run.signalGroup(syscall.SIGINT)
+	eventually(t, "the job that ignores Ctrl-C is stopped", func() bool { return syscall.Kill(background, 0) != nil })
+	s.write("go", "")
+	run.expect(killedBy(syscall.SIGINT), "cleaned up")
+	if output := run.output(); strings.Count(output, "interrupted") != 1 {
+		t.Errorf("the child said %q", output)
+	}
+}

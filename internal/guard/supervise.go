@@ -11,7 +11,7 @@ const lingering = 200 * time.Millisecond
 // command is the job's command, once it has started.
 type command struct {
 	pid        int
-	exited     bool
+	exitedAt   time.Time // zero while it runs
 	status     int
 	lastSignal relayed
 }
@@ -30,7 +30,7 @@ func (g *guardian) supervise(pid int) int {
 	for {
 		select {
 		case how := <-exited:
-			cmd.exited, cmd.status = true, exitStatus(how)
+			cmd.exitedAt, cmd.status = time.Now(), exitStatus(how)
 			if g.job.Close && !g.killedWithRun(how) {
 				return cmd.status
 			}
@@ -69,15 +69,21 @@ func exitStatus(how syscall.WaitStatus) int {
 
 // deliver sends a signal that run got to the command, or to what it left running.
 func (g *guardian) deliver(m relayed, cmd command) {
-	switch {
-	case !cmd.exited:
+	if cmd.exitedAt.IsZero() {
 		g.family.track() // its children may be orphans next
 		g.signalOnce(cmd.pid, m)
-	case m.signal == syscall.SIGINT: // shells make background jobs ignore it
-		g.family.signal(syscall.SIGTERM)
-	default:
-		for _, pid := range g.family.localPIDs() {
+		return
+	}
+	// Ctrl-C becomes SIGTERM for background jobs, which ignore it. But the one that
+	// ended the command gets here late, and must not cut short a child's clean-up.
+	endedCommand := time.Since(cmd.exitedAt) < pairWindow+runLag
+	for _, p := range g.family.members() {
+		switch pid, ok := g.family.table.localPID(p.pid); {
+		case !ok:
+		case m.signal != syscall.SIGINT || endedCommand && p.interruptible:
 			g.signalOnce(pid, m)
+		default:
+			_ = syscall.Kill(pid, syscall.SIGTERM)
 		}
 	}
 }
