@@ -1,8 +1,6 @@
 package node_test
 
 import (
-	"net"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,46 +32,12 @@ func TestBreakTakesOnlyTheHoldersThatMatch(t *testing.T) {
 	})
 }
 
-// slowLinks restarts each node behind a proxy, which delays what passes while lag is set.
-func slowLinks(t *testing.T, c *testcluster.Cluster) (lag *atomic.Int64) {
-	lag = new(atomic.Int64)
-	pass := func(to, from net.Conn) {
-		defer to.Close()
-		for buffer := make([]byte, 64<<10); ; {
-			n, err := from.Read(buffer)
-			time.Sleep(time.Duration(lag.Load()))
-			if _, unsent := to.Write(buffer[:n]); err != nil || unsent != nil {
-				return
-			}
-		}
-	}
-	for i := range c.Nodes {
-		proxy, address := must(net.Listen("tcp", "127.0.0.1:0")), c.Nodes[i].Addr()
-		t.Cleanup(func() { proxy.Close() })
-		go func() {
-			for near, err := proxy.Accept(); err == nil; near, err = proxy.Accept() {
-				if far, err := net.Dial("tcp", address); err != nil {
-					near.Close()
-				} else {
-					go pass(near, far)
-					go pass(far, near)
-				}
-			}
-		}()
-		c.Configs[i].Bind, c.Configs[i].Advertise, c.Configs[i].Join = address, proxy.Addr().String(), nil
-		c.Restart(i)
-		c.Await(len(c.Nodes))
-	}
-	t.Cleanup(func() { lag.Store(0) })
-	return lag
-}
-
 func TestBreakSparesWhoeverEntersWhileItIsOnItsWay(t *testing.T) {
 	c := testcluster.Start(t, 3, testcluster.Options{Lease: 30 * time.Second})
-	lag := slowLinks(t, c)
+	links := proxyLinks(t, c)
 	first := take(t, c.Nodes[1].Client, client.Request{Name: "job", Shared: true})
 	second := take(t, c.Nodes[1].Client, client.Request{Name: "stuck"})
-	lag.Store(int64(300 * time.Millisecond))
+	links.lag.Store(int64(300 * time.Millisecond))
 
 	raw, _ := dialRaw(t, c.Sockets[0], ipc.Version)
 	command := call(1, `{"method":"break","name":"job"}`)

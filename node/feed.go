@@ -25,12 +25,13 @@ const (
 
 // feed gathers the changes of this node's holders for a member that watches them.
 type feed struct {
-	filter listing.Filter
-	news   []news
-	size   int
-	missed bool
-	ready  chan struct{}
-	expiry *time.Timer
+	filter  listing.Filter
+	opening uint64
+	news    []news
+	size    int
+	missed  bool
+	ready   chan struct{}
+	expiry  *time.Timer
 }
 
 type news struct {
@@ -72,15 +73,18 @@ func (all *feeds) takeNews(f *feed) []news {
 	return taken
 }
 
-func (n *Node) openFeed(id questionID, filter listing.Filter) answer {
-	n.closeFeed(id)
+func (n *Node) openFeed(id questionID, opening uint64, filter listing.Filter) answer {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	all := &n.feeds
-	if len(all.byID) >= maxFeeds || all.byID[id] != nil {
+	if f := all.byID[id]; f != nil && f.opening > opening {
+		return answer{Error: "the question is out of date"}
+	}
+	all.close(id)
+	if len(all.byID) >= maxFeeds {
 		return answer{Error: "it has too many watchers"}
 	}
-	f := &feed{filter: filter, ready: make(chan struct{}, 1), expiry: time.AfterFunc(feedLife, func() { n.closeFeed(id) })}
+	f := &feed{filter: filter, opening: opening, ready: make(chan struct{}, 1), expiry: time.AfterFunc(feedLife, func() { n.closeFeed(id) })}
 	all.byID[id] = f
 	all.byFilter[f.key()] = append(all.byFilter[f.key()], f)
 	if filter.Name == "" {
@@ -92,7 +96,11 @@ func (n *Node) openFeed(id questionID, filter listing.Filter) answer {
 func (n *Node) closeFeed(id questionID) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	all, f := &n.feeds, n.feeds.byID[id]
+	n.feeds.close(id)
+}
+
+func (all *feeds) close(id questionID) {
+	f := all.byID[id]
 	if f == nil {
 		return
 	}
@@ -150,11 +158,11 @@ func (n *Node) addNewsLocked(key listing.Filter, name string, change core.Change
 }
 
 // awaitNews answers as soon as a feed has something to tell.
-func (n *Node) awaitNews(ctx context.Context, id questionID) answer {
+func (n *Node) awaitNews(ctx context.Context, id questionID, opening uint64) answer {
 	n.mu.Lock()
 	f := n.feeds.byID[id]
 	n.mu.Unlock()
-	if f == nil {
+	if f == nil || f.opening != opening {
 		return answer{Missed: true}
 	}
 	f.expiry.Reset(feedLife)

@@ -70,6 +70,9 @@ type question struct {
 	Act     act      `json:"act,omitzero"`
 
 	Feed uint64 `json:"feed,omitempty"`
+	// Opening counts the times that the feed was started afresh. A question that
+	// was given up can still arrive, and must not touch the news of a later opening.
+	Opening uint64 `json:"opening,omitempty"`
 }
 
 type answer struct {
@@ -220,9 +223,9 @@ func (n *Node) answer(ctx context.Context, asker membership.ID, q *question) (a 
 	case askBreak:
 		a = n.breakClaims(q)
 	case askOpen:
-		a = n.openFeed(feed, q.Filter)
+		a = n.openFeed(feed, q.Opening, q.Filter)
 	case askNews:
-		a = n.awaitNews(ctx, feed)
+		a = n.awaitNews(ctx, feed, q.Opening)
 	case askClose:
 		n.closeFeed(feed)
 	case askLog:

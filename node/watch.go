@@ -72,7 +72,8 @@ type watch struct {
 // follower is a watch's link to one member.
 type follower struct {
 	source
-	stop context.CancelFunc
+	stop          context.CancelFunc
+	feed, opening uint64 // see question
 	// Under the watch's mutex:
 	heard, silent bool
 }
@@ -162,7 +163,7 @@ func (w *watch) follow(sources []source) {
 	for _, s := range sources {
 		if w.followers[s.id] == nil {
 			ctx, stop := context.WithCancel(w.ctx)
-			f := &follower{source: s, stop: stop}
+			f := &follower{source: s, stop: stop, feed: rand.Uint64()} // an earlier process of this node may have left feeds
 			w.followers[s.id] = f
 			w.node.clientWork.Go(func() { w.keepFollowing(ctx, f) })
 		}
@@ -186,12 +187,11 @@ func (w *watch) update(ctx context.Context, change func()) {
 }
 
 func (w *watch) keepFollowing(ctx context.Context, f *follower) {
-	feed := rand.Uint64() // an earlier process of this node may have left feeds
 	defer func() {
 		if f.self {
-			w.node.closeFeed(questionID{f.id, feed})
+			w.node.closeFeed(questionID{f.id, f.feed})
 		} else {
-			w.node.notify(f.id, &question{Kind: askClose, Feed: feed})
+			w.node.notify(f.id, &question{Kind: askClose, Feed: f.feed})
 		}
 	}()
 	silence := time.AfterFunc(silenceShown, func() {
@@ -204,11 +204,11 @@ func (w *watch) keepFollowing(ctx context.Context, f *follower) {
 
 	var pace pacer
 	for failing := true; ctx.Err() == nil; {
-		err := w.list(ctx, f, feed, silence)
+		err := w.list(ctx, f, silence)
 		failing = failing && err != nil
 		for missed := false; err == nil && !missed; {
 			pace.wait(ctx, 20*time.Millisecond+time.Duration(w.node.watches.count.Load())*200*time.Microsecond)
-			missed, err = w.takeNews(ctx, f, feed)
+			missed, err = w.takeNews(ctx, f)
 		}
 		if err == nil {
 			continue
@@ -222,8 +222,9 @@ func (w *watch) keepFollowing(ctx context.Context, f *follower) {
 }
 
 // list replaces a member's holders. Its feed starts first, so nothing falls between the two.
-func (w *watch) list(ctx context.Context, f *follower, feed uint64, silence *time.Timer) error {
-	if _, err := w.node.ask(ctx, f.source, &question{Kind: askOpen, Feed: feed, Filter: w.filter}); err != nil {
+func (w *watch) list(ctx context.Context, f *follower, silence *time.Timer) error {
+	f.opening++
+	if _, err := w.node.ask(ctx, f.source, &question{Kind: askOpen, Feed: f.feed, Opening: f.opening, Filter: w.filter}); err != nil {
 		return err
 	}
 	type arrival struct {
@@ -259,8 +260,8 @@ func (w *watch) list(ctx context.Context, f *follower, feed uint64, silence *tim
 }
 
 // takeNews waits for a member's news, and reports whether some was dropped.
-func (w *watch) takeNews(ctx context.Context, f *follower, feed uint64) (missed bool, err error) {
-	news, err := w.node.ask(ctx, f.source, &question{Kind: askNews, Feed: feed})
+func (w *watch) takeNews(ctx context.Context, f *follower) (missed bool, err error) {
+	news, err := w.node.ask(ctx, f.source, &question{Kind: askNews, Feed: f.feed, Opening: f.opening})
 	if err != nil || news.Missed {
 		return news.Missed, err
 	}

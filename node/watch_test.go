@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/internal/testcluster"
 )
 
@@ -34,6 +35,9 @@ func watch(t *testing.T, c *client.Client, filter client.Filter) *watching {
 					holders = append(holders, h.Host+":"+h.Label)
 				}
 				locks = append(locks, lock.Name+"="+strings.Join(holders, ","))
+			}
+			if len(l.Silent) > 0 {
+				locks = append(locks, fmt.Sprint("silent", l.Silent))
 			}
 			if err != nil {
 				locks = []string{err.Error()}
@@ -141,4 +145,67 @@ func TestWatchingCountsForNothingInSentAndEndsWithItsWatchers(t *testing.T) {
 	if after := sent(); after != before {
 		t.Errorf("sent went from %s to %s", before, after)
 	}
+}
+
+func TestAWatcherLearnsWhatHappenedWhileALinkWasCut(t *testing.T) {
+	c := testcluster.Start(t, 2, testcluster.Options{Lease: 10 * time.Second})
+	links := proxyLinks(t, c)
+	w := watch(t, c.Dial(0), client.Filter{Name: "job"})
+	hold := func(label string) *client.Lock {
+		t.Helper()
+		lock := take(t, c.Nodes[1].Client, client.Request{Name: "job", Label: label})
+		w.shows("job=n2:" + label)
+		return lock
+	}
+
+	lock := hold("news-is-lost")
+	links.frozen.Store(true)
+	_ = lock.Unlock()
+	links.cut()
+	links.frozen.Store(false)
+	w.shows("")
+
+	lock = hold("news-is-late")
+	links.frozen.Store(true)
+	_ = lock.Unlock()
+	w.shows("job=n2:news-is-late silent[n2]")
+	links.frozen.Store(false)
+	w.shows("")
+	hold("mended")
+}
+
+func TestAWatcherThatNeverReadsDoesNotKeepAFailedWatch(t *testing.T) {
+	c := testcluster.Start(t, 1, testcluster.Options{Lease: time.Minute})
+	n, all := c.Nodes[0].Client, client.Filter{}
+	stuck, _ := dialRaw(t, c.Sockets[0], ipc.Version)
+	stuck.ask(t, call(1, `{"method":"watch"}`))
+	w := watch(t, n, all)
+	for i := range 4 * ipc.FirstParts {
+		lock := take(t, n, client.Request{Name: "job", Label: fmt.Sprint(i)})
+		w.shows(fmt.Sprint("job=n1:", i))
+		_ = lock.Unlock()
+	}
+
+	// Holders under many names fill a board much sooner than the agent.
+	many := client.Request{Name: "many", Shared: true}
+	for i := range 100 {
+		many.Also = append(many.Also, fmt.Sprint(i))
+	}
+	var locks []*client.Lock
+	for range 900 {
+		locks = append(locks, take(t, n, many))
+	}
+	testcluster.Eventually(t, "the watch to fail", func() bool {
+		shown := w.all()
+		return strings.Contains(shown[len(shown)-1], "watch fewer names")
+	})
+	for _, lock := range locks {
+		_ = lock.Unlock()
+	}
+	testcluster.Eventually(t, "a new watch to work", func() bool {
+		for l, err := range n.Watch(ctx, all) {
+			return err == nil && len(l.Locks) == 0
+		}
+		return false
+	})
 }

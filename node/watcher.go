@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -19,11 +20,10 @@ func (n *Node) serveWatch(r *reply, filter listing.Filter) error {
 		return err
 	}
 	defer leave()
+	// A watcher that does not read must leave a failed watch too, or nobody could start it again.
+	defer context.AfterFunc(w.ctx, r.cancel)()
 	var pace pacer
-	for seen := 0; ; {
-		if err := r.awaitRoom(r.ctx); err != nil {
-			return err
-		}
+	for seen := 0; r.awaitRoom(r.ctx) == nil; {
 		text, serial, changed := w.since(seen)
 		if text != "" {
 			flooded := seen != 0 && serial-seen > floodBehind
@@ -42,10 +42,9 @@ func (n *Node) serveWatch(r *reply, filter listing.Filter) error {
 		select {
 		case <-changed:
 		case <-r.ctx.Done():
-		case <-w.ctx.Done():
-			return context.Cause(w.ctx)
 		}
 	}
+	return cmp.Or(context.Cause(w.ctx), r.ctx.Err())
 }
 
 // sendListings reports false if the client was too slow. It then starts again from
