@@ -23,8 +23,10 @@ const (
 	baseTimeout = 150 * time.Millisecond
 	// mostPatience bounds how often the timeout is doubled.
 	mostPatience = 3
-	// memory is how long a suspension or a slow answer counts for.
+	// memory is how long a suspension or a doubling counts for.
 	memory = time.Minute
+	// together is how close two members' slow answers must be to have one cause.
+	together = 10 * time.Second
 	// cutLinkWait is how long a relay has to mend a link, before one end is suspended.
 	cutLinkWait = time.Second
 	// restartTime is how long a member may take, for each thousand locks, to start the
@@ -101,7 +103,7 @@ func (m *Machine) noteAnswer(p *peer, sent, now clock.Time) (news bool) {
 	if sent < p.unansweredSince {
 		return false
 	}
-	if p.unansweredSince != 0 && !p.dead && !p.relinked {
+	if p.unansweredSince != 0 && !p.dead && !p.relinked && !m.isExplained(p) {
 		m.noteSlow(p.id, now.Sub(max(p.unansweredSince, m.wellSince, m.restartedBy(p)))-p.roundTrip, now)
 	}
 	news = p.accusedAt != 0 || p.promptSince == 0
@@ -112,6 +114,17 @@ func (m *Machine) noteAnswer(p *peer, sent, now clock.Time) (news bool) {
 	return news
 }
 
+// isExplained reports whether a peer's silence began with it or this node suspended
+// for some time. That one is known to be sick, so the silence says nothing of the cluster.
+func (m *Machine) isExplained(p *peer) bool {
+	const someTime = 2 * time.Second // a hasty suspension is over sooner
+	isOut := func(end *peer) bool {
+		at, _ := m.state.View.Find(end.id)
+		return !m.active.Has(at) && p.unansweredSince.Sub(end.struckAt) > someTime
+	}
+	return isOut(p) || m.isMember && isOut(&m.peers[m.self])
+}
+
 // noteSlow takes a silence that ended by itself. If two members, this one included, have
 // such silences, the timeout doubles until it covers them, and stays while they go on.
 // One slow member gets no such allowance, since every lock would wait for it.
@@ -120,7 +133,7 @@ func (m *Machine) noteSlow(id ID, silence time.Duration, now clock.Time) {
 	if silence < max(baseTimeout, m.patient(baseTimeout)/2) || silence >= m.patient(longest) {
 		return
 	}
-	another := m.slowMember != 0 && m.slowMember != id && now.Sub(m.slowAt) < memory
+	another := m.slowMember != 0 && m.slowMember != id && now.Sub(m.slowAt) < together
 	m.slowMember, m.slowAt = id, now
 	if !another {
 		return
@@ -209,6 +222,7 @@ func (m *Machine) reviewContact(at lock.Peer, now clock.Time) {
 		p.accusedAt = 0
 		if now < m.timeoutAt(p, 0) {
 			p.promptSince = cmp.Or(p.promptSince, now)
+			m.examine(at, now)
 		}
 		return
 	}
@@ -222,6 +236,19 @@ func (m *Machine) reviewContact(at lock.Peer, now clock.Time) {
 		m.Reroute = append(m.Reroute, p.id) // it may only be the link
 	}
 	m.wakeBy(p.accusedAt.Add(m.cutLinkWait()), now)
+}
+
+// examine probes a member on probation often. A lossy link can pass a few beats by luck.
+func (m *Machine) examine(at lock.Peer, now clock.Time) {
+	p := &m.peers[at]
+	if m.active.Has(at) || p.strikes == 0 || now.Sub(p.promptSince) >= Probation(p.strikes) {
+		return
+	}
+	pause := max(50*time.Millisecond, time.Duration(len(m.peers))*10*time.Millisecond) // so it gets 100 a second at most
+	if now.Sub(p.probedAt) >= pause {
+		m.probe(p, now)
+	}
+	m.wakeBy(p.probedAt.Add(pause), now)
 }
 
 // timeoutAt returns when a peer's silence grows too long, counting from no earlier than since.

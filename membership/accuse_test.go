@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"slices"
 	"testing"
 	"time"
 )
@@ -41,6 +42,62 @@ func TestARestartDoesNotWaitForAProposerThatCannotSeeIt(t *testing.T) {
 		second.Receive(3, &Message{Kind: Heartbeat, Epoch: second.epoch(), Report: &restarted}, c.now)
 		if proposes := second.ballot != (Ballot{}); proposes == firstSeesIt {
 			t.Errorf("the first in line sees it: %v; the second proposes: %v", firstSeesIt, proposes)
+		}
+	}
+}
+
+// suspend has member 1 install a view that suspends a member.
+func suspend(c *cluster, id ID) *Machine {
+	m := c.machines[1]
+	next := m.View().successor()
+	next.Members[id-1].State = Suspended
+	m.install(next, c.now)
+	return m
+}
+
+// answer has every probe of m answered after its addressee's delay, and counts those to member 3.
+func (c *cluster) answer(m *Machine, length time.Duration, delays map[ID]time.Duration) (probes int) {
+	var pending []Envelope
+	for end := c.now.Add(length); c.now < end; c.now = c.now.Add(10 * time.Millisecond) {
+		m.Tick(c.now)
+		for _, e := range m.Sends {
+			if e.Kind == Heartbeat {
+				pending = append(pending, e)
+			}
+		}
+		m.Sends = nil
+		pending = slices.DeleteFunc(pending, func(e Envelope) bool {
+			if c.now.Sub(e.Sent) < delays[e.To] {
+				return false
+			}
+			if e.To == 3 {
+				probes++
+			}
+			m.Receive(e.To, &Message{Kind: Ack, Epoch: m.epoch(), Sent: e.Sent}, c.now)
+			return true
+		})
+	}
+	return probes
+}
+
+func TestAMemberOnProbationIsProbedOften(t *testing.T) {
+	c := newCluster(3)
+	if probes := c.answer(suspend(c, 3), Probation(1), nil); probes < 8 {
+		t.Errorf("it was probed %d times", probes)
+	}
+}
+
+func TestOnlyActiveMembersShowThatTheClusterIsSlow(t *testing.T) {
+	for _, suspended := range []bool{true, false} {
+		c := newCluster(5)
+		m := c.machines[1]
+		if suspended {
+			suspend(c, 3)
+		}
+		c.answer(m, 3*time.Second, nil)
+		c.answer(m, time.Second, map[ID]time.Duration{2: 2 * baseTimeout, 3: 2 * baseTimeout})
+		if patient := m.patience > 0; patient == suspended {
+			t.Errorf("one of two slow members is suspended: %v; the timeout is longer: %v", suspended, patient)
 		}
 	}
 }

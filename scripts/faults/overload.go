@@ -37,6 +37,7 @@ func cappedAgents(c *cluster, h *host) time.Duration {
 		h.signalAgent(syscall.SIGKILL)
 	}
 	took := c.progress(living)
+	time.Sleep(c.lease - took) // the first dials come in a burst, and a lost lease takes this long to show
 	c.lift(stakes, nil)
 	return took
 }

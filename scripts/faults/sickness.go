@@ -35,6 +35,7 @@ const (
 	longestProbation = 30 * time.Second
 
 	coordinatorName = "coordinator"
+	packetLossName  = "packet-loss"
 	manyLocksName   = "100k-locks"
 	busyCoresName   = "busy-cores"
 )
@@ -55,7 +56,7 @@ var sicknesses = []sickness{
 	{"stutter-200ms", 0, anyViews, lasting(stutter(200 * time.Millisecond))},
 	{"stutter-400ms", 0, anyViews, lasting(stutter(400 * time.Millisecond))},
 	{"stutter-2s", 0, anyViews, lasting(stutter(2 * time.Second))},
-	{"packet-loss", 0, anyViews, lasting(losePackets)},
+	{packetLossName, 0, anyViews, lasting(losePackets)},
 	{"dropped-syns", 0, anyViews, whilePeerRestarts(dropSYNs)},
 	{"no-descriptors", 0, anyViews, whilePeerRestarts(denyDescriptors)},
 	{"mtu-black-hole", 0, anyViews, whilePeerRestarts(dropLargePackets)},
@@ -74,6 +75,8 @@ func sicknessTests(o options, algorithms []string, sizes []int) (batches [][]tes
 		if !o.selects(s.name) {
 			continue
 		}
+		o := o
+		o.duration = cmp.Or(o.duration, s.usualLength())
 		var tests []test
 		for _, o.algorithm = range algorithms {
 			for _, o.nodes = range sizes {
@@ -89,6 +92,13 @@ func sicknessTests(o options, algorithms []string, sizes []int) (batches [][]tes
 		}
 	}
 	return batches
+}
+
+func (s sickness) usualLength() time.Duration {
+	if s.name == packetLossName { // its onset costs one wait, which alone can be 1% of half a minute
+		return time.Minute
+	}
+	return 30 * time.Second
 }
 
 const sicknessRow = "%-15s %-9s %5v %6v %8v %9v %5v %7v %7v  %s\n"
@@ -179,7 +189,7 @@ func lasting(sicken func(context.Context, *host)) func(*cluster, *host) observat
 	return func(c *cluster, h *host) observation {
 		stakes := c.stakeAll(c.hosts)
 		seen := c.watch(c.without(h), lightly, func() {
-			ctx, cancel := context.WithTimeout(c.ctx, c.sicknessLength())
+			ctx, cancel := context.WithTimeout(c.ctx, c.duration)
 			defer cancel()
 			sicken(ctx, h)
 			<-ctx.Done()
@@ -198,7 +208,7 @@ func whilePeerRestarts(sicken func(*host) (cure func())) func(*cluster, *host) o
 		var peerWait time.Duration
 		seen := c.watch(c.without(h, peer), lightly, func() {
 			defer sicken(h)()
-			end := now() + c.sicknessLength()
+			end := now() + c.duration
 			kill(peer)
 			peer.boot()
 			peerWait = c.progress([]*host{peer})
@@ -222,12 +232,10 @@ func everywhere(begin func(*cluster, *host) (end func())) func(*cluster, *host) 
 		defer c.lift(stakes, nil)
 		return c.watch(c.hosts, lightly, func() {
 			defer begin(c, h)()
-			time.Sleep(c.sicknessLength())
+			time.Sleep(c.duration)
 		})
 	}
 }
-
-func (c *cluster) sicknessLength() time.Duration { return cmp.Or(c.duration, 30*time.Second) }
 
 // killCoordinator measures what its death costs. The host then keeps crashing, and
 // must not get the post back, which would cost as much again.
