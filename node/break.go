@@ -46,6 +46,7 @@ type target struct {
 type targets struct {
 	source
 	process uint64
+	index   clock.Time // that the holders came from
 	holders []target
 	chosen  []uint64
 	err     error
@@ -94,7 +95,7 @@ func (n *Node) serveBreak(r *reply, call *ipc.Call, asked clock.Time) (last stri
 	if len(chosen) > 0 {
 		n.log.Warn().Str("lock", call.Name).Str("user", by.User).Str("host", by.Host).Msg("an operator asked to break a lock")
 	}
-	return n.breakTargets(r, members, question{Kind: askBreak, Filter: listing.Filter{Name: call.Name}, Act: by})
+	return n.breakTargets(r, members, question{Kind: askBreak, Filter: listing.Filter{Name: call.Name}, HoldersOnly: true, Act: by})
 }
 
 // findTargets lists a member's holders.
@@ -109,7 +110,7 @@ func (n *Node) findTargets(ctx context.Context, m *targets, name, user string, l
 			if r.User != user || user == unknownUser {
 				t.otherUser = strings.Clone(r.User)
 			}
-			m.process, m.holders = page.Process, append(m.holders, t)
+			m.process, m.index, m.holders = page.Process, page.Index, append(m.holders, t)
 			return nil
 		})
 		if m.err != nil {
@@ -185,7 +186,7 @@ func (n *Node) breakTargets(r *reply, members []targets, q question) (last strin
 		m := &members[i]
 		for some := range slices.Chunk(m.chosen, claimsInBreak) {
 			var broken answer
-			q.Process, q.Claims = m.process, some
+			q.Process, q.Index, q.Claims = m.process, m.index, some
 			broken, m.err = n.ask(n.ctx, m.source, &q)
 			if m.err != nil {
 				break
@@ -213,6 +214,7 @@ func (n *Node) breakTargets(r *reply, members []targets, q question) (last strin
 
 // breakClaims breaks those of the named claims that still hold, and returns their rows.
 func (n *Node) breakClaims(q *question) answer {
+	x := n.indexFor(q)
 	var rows []ownedRow
 	failure := "it is stopping"
 	n.apply(func(now core.Now) {
@@ -220,9 +222,10 @@ func (n *Node) breakClaims(q *question) answer {
 		if q.Process != n.processLocked() {
 			return
 		}
-		for _, c := range n.site.Claims(q.Filter.Name) {
-			if c.Holds() && slices.Contains(q.Claims, c.ID) {
-				rows = append(rows, n.describeLocked(c, listing.Key{Name: q.Filter.Name, ID: c.ID}, now.Lease))
+		for _, id := range q.Claims {
+			key := listing.Key{Name: q.Filter.Name, ID: id}
+			if c := x.find(&key); c != nil && c.ID == id && c.Holds() {
+				rows = append(rows, n.describeLocked(c, key, now.Lease))
 				n.site.Break(c, now)
 			}
 		}

@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"runtime"
 	"testing"
 	"time"
 
@@ -55,4 +56,23 @@ func TestBreakSparesWhoeverEntersWhileItIsOnItsWay(t *testing.T) {
 
 	must(c.Nodes[0].Break(ctx, "stuck"))
 	wantError(t, second.Unlock(), client.ErrLost)
+}
+
+// Memory that is allocated stands in for work, which a busy machine cannot time.
+func TestBreakingACrowdCostsInProportionToIt(t *testing.T) {
+	n := testcluster.Start(t, 1, testcluster.Options{Lease: time.Minute}).Nodes[0]
+	crowd := make([]*client.Lock, 40_000)
+	for i := range crowd {
+		crowd[i] = must(n.RLock(ctx, "crowd"))
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	must(n.Break(ctx, "crowd"))
+	runtime.ReadMemStats(&after)
+	for _, lock := range crowd {
+		wantError(t, lock.Unlock(), client.ErrLost)
+	}
+	if each := (after.TotalAlloc - before.TotalAlloc) / uint64(len(crowd)); each > 15_000 {
+		t.Errorf("it allocated %d bytes for each holder", each)
+	}
 }

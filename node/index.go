@@ -146,6 +146,15 @@ func (x *index) add(c *core.Claim) {
 	}
 }
 
+// find returns the claim that had a key, or nil.
+func (x *index) find(key *listing.Key) *core.Claim {
+	i, found := slices.BinarySearchFunc(x.entries, key, func(e entry, key *listing.Key) int { return e.Compare(key) })
+	if !found {
+		return nil
+	}
+	return x.entries[i].claim
+}
+
 // newest returns the latest index that fits a question, or nil.
 func (all *indexes) newest(q *question) *index {
 	all.mu.Lock()

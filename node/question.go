@@ -175,7 +175,7 @@ func (n *Node) askPeer(ctx context.Context, peer membership.ID, q *question) (a 
 		}
 		waited += wait
 		// A member that has begun a long listing is more likely busy than gone.
-		if _, works := n.mesh.Links()[peer]; !works && q.Index == 0 {
+		if _, works := n.mesh.Links()[peer]; !works && (q.Kind != askPage || q.Index == 0) {
 			break
 		}
 	}
