@@ -14,18 +14,20 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/testcluster/launch"
 )
 
 // A cluster is a test's hosts, their network, and what their holders did.
 type cluster struct {
 	test
-	id      int64
-	dir     string
-	log     *os.File
-	rand    *rand.Rand // only for the test's own goroutine, so that a seed repeats its choices
-	hosts   []*host
-	history history
-	failed  atomic.Bool
+	id       int64
+	dir      string
+	launcher *launch.Launcher // never closed, since the directory outlives a test that fails
+	log      *os.File
+	rand     *rand.Rand // only for the test's own goroutine, so that a seed repeats its choices
+	hosts    []*host
+	history  history
+	failed   atomic.Bool
 
 	ctx     context.Context // ends with the test
 	cancel  context.CancelFunc
@@ -42,12 +44,9 @@ func newCluster(t test) *cluster {
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.dir = filepath.Join(os.Getenv("FAULTS_DIR"), t.algorithm+"-"+t.name)
 	c.log = c.openLog("test.log")
+	c.launcher = &launch.Launcher{Program: "ralock", Dir: c.dir}
 	for i := range t.nodes {
-		name := fmt.Sprint("n", i+1)
-		c.hosts = append(c.hosts, &host{
-			c: c, name: name, number: i + 1, log: c.openLog(name + ".log"),
-			wrappers: map[*os.Process]bool{},
-		})
+		c.hosts = append(c.hosts, newHost(c, i))
 	}
 	return c
 }
@@ -74,9 +73,9 @@ func (c *cluster) found() {
 	if c.name == fullDiskName {
 		c.command("mount -t tmpfs -o size=256k,mode=700 disk", c.hosts[0].dataDir())
 	}
-	first := c.hosts[0]
-	c.command("ralock init --name "+first.name+" --algorithm", c.algorithm, "--lease", c.lease.String(), "--data-dir", first.dataDir())
-	key, err := os.ReadFile(filepath.Join(first.dataDir(), "cluster.key"))
+	founder := c.launcher.Agent(c.hosts[0].name) // outside its namespace, which is not there yet
+	c.must(founder.Init("--algorithm", c.algorithm, "--lease", c.lease.String()))
+	key, err := os.ReadFile(launch.KeyFile(founder.DataDir))
 	c.must(err)
 	c.must(os.WriteFile(c.path("cluster.key"), key, 0o600))
 
@@ -103,12 +102,13 @@ func (c *cluster) heal() {
 
 // settle waits until every host is an active member, and can lock.
 func (c *cluster) settle() {
+	var agents []*launch.Agent
 	for _, h := range c.hosts {
-		c.eventually(h.name+" to see everyone active", func(ctx context.Context) bool {
-			status, err := h.client.Status(ctx)
-			return err == nil && status.Ready && status.Active == c.nodes
-		})
+		agents = append(agents, h.service)
 	}
+	ctx, cancel := context.WithTimeout(c.ctx, c.patience())
+	defer cancel()
+	c.must(launch.Settle(ctx, agents...))
 	c.progress(c.hosts)
 }
 

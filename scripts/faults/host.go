@@ -13,20 +13,22 @@ import (
 	"syscall"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/testcluster/launch"
 )
 
 const httpPort = "9946"
 
 // A host is a network namespace and the processes in it.
 type host struct {
-	c      *cluster
-	name   string
-	number int
-	moved  bool // to its second address
-	leaves int  // times that it has left the cluster
-	log    *os.File
-	client *client.Client
-	agent  *agent
+	c       *cluster
+	name    string
+	number  int
+	moved   bool // to its second address
+	leaves  int  // times that it has left the cluster
+	log     *os.File
+	client  *client.Client
+	service *launch.Agent // starts the agent
+	agent   *agent        // its latest process
 
 	mu       sync.Mutex
 	on       bool
@@ -39,16 +41,23 @@ type agent struct {
 	gone   chan struct{}
 }
 
+func newHost(c *cluster, i int) *host {
+	name := launch.Name(i)
+	h := &host{c: c, name: name, number: i + 1, log: c.openLog(name + ".log"), wrappers: map[*os.Process]bool{}}
+	h.service = c.launcher.Agent(name)
+	h.service.Socket, h.service.KeyFile, h.service.Log = h.socket(), c.path("cluster.key"), h.log
+	h.service.Wrapper, h.service.OwnSession = []string{"nsenter", "--net=" + h.netns()}, true
+	return h
+}
+
 func (h *host) String() string  { return h.name }
-func (h *host) dataDir() string { return h.c.path(h.name) }
+func (h *host) dataDir() string { return h.service.DataDir }
 func (h *host) socket() string  { return "/run/" + h.port() + ".sock" }
 func (h *host) netns() string   { return "/run/netns/" + h.port() }
 
 func (h *host) ralock(args ...string) *exec.Cmd {
-	cmd := exec.Command("nsenter", append([]string{"--net=" + h.netns(), "ralock"}, args...)...)
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "RALOCK_SOCKET=" + h.socket()}
+	cmd := h.service.Command(args...)
 	cmd.Stdout, cmd.Stderr = h.log, h.log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the user's terminal
 	return cmd
 }
 
@@ -70,17 +79,17 @@ func (h *host) boot() {
 	for _, other := range h.c.hosts {
 		sponsors = append(sponsors, other.address())
 	}
-	cmd := h.ralock("agent", "--name", h.name, "--data-dir", h.dataDir(), "--key-file", h.c.path("cluster.key"),
-		"--bind", h.address(), "--join", strings.Join(sponsors, ","), "--http", h.address()+":"+httpPort,
-		"--drain-timeout", (h.c.lease / 10).String())
-	h.c.must(cmd.Start())
-	a := &agent{Process: cmd.Process, gone: make(chan struct{})}
+	h.service.Bind = h.address()
+	h.c.must(h.service.Start("--join", strings.Join(sponsors, ","), "--http", h.address()+":"+httpPort,
+		"--drain-timeout", (h.c.lease / 10).String()))
+	p := h.service.Process
+	a := &agent{Process: p.Cmd.Process, gone: make(chan struct{})}
 	h.agent = a
 	go func() {
 		defer close(a.gone)
-		err := cmd.Wait()
-		if !a.doomed.Load() || cmd.ProcessState.ExitCode() > 0 {
-			h.c.failf("%s's agent ended by itself (%v); see %s", h, err, h.log.Name())
+		<-p.Done()
+		if !a.doomed.Load() || p.Cmd.ProcessState.ExitCode() > 0 {
+			h.c.failf("%s's agent ended by itself (%v); see %s", h, p.Cmd.ProcessState, p.Log)
 		}
 	}()
 }

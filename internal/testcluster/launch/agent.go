@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/testcluster/poll"
@@ -19,6 +20,7 @@ type Agent struct {
 	Wrapper                     []string // a command that execs the rest of its arguments, such as nsenter
 	Env                         []string // added to [Environ]
 	Log                         *os.File // if nil, each start gets a new one
+	OwnSession                  bool     // as under a service manager, which can give it its own share of the cores
 
 	*Process // of the latest start
 	launcher *Launcher
@@ -38,6 +40,7 @@ func (a *Agent) Command(args ...string) *exec.Cmd {
 	words := slices.Concat(a.Wrapper, []string{a.launcher.Program}, args)
 	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Env = slices.Concat(Environ(), []string{"RALOCK_SOCKET=" + a.Socket}, a.Env)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: a.OwnSession}
 	return cmd
 }
 
