@@ -97,6 +97,8 @@ func (c *contactState) noteProbe(now clock.Time) {
 
 // noteAnswer takes the answer to a probe, and reports whether the peer was thought silent.
 func (m *Machine) noteAnswer(p *peer, sent, now clock.Time) (news bool) {
+	// The probes of one silence are answered together, and it counts only once.
+	silentSince := max(p.unansweredSince, p.answeredAt, m.wellSince, m.restartedBy(p))
 	p.answeredAt = now
 	// It follows the quickest answers, so that a lossy link gains no allowance.
 	p.roundTrip = min(now.Sub(sent), p.roundTrip+p.roundTrip/4+time.Millisecond)
@@ -104,7 +106,7 @@ func (m *Machine) noteAnswer(p *peer, sent, now clock.Time) (news bool) {
 		return false
 	}
 	if p.unansweredSince != 0 && !p.dead && !p.relinked && !m.isExplained(p) {
-		m.noteSlow(p.id, now.Sub(max(p.unansweredSince, m.wellSince, m.restartedBy(p)))-p.roundTrip, now)
+		m.noteSlow(p.id, now.Sub(silentSince)-p.roundTrip, now)
 	}
 	news = p.accusedAt != 0 || p.promptSince == 0
 	p.unansweredSince, p.awaited, p.dead, p.relinked = 0, false, false, false

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/ralock/ralock/internal/clock"
 )
 
 func TestAMemberWithManyLocksGetsTimeForANewView(t *testing.T) {
@@ -98,6 +100,21 @@ func TestOnlyActiveMembersShowThatTheClusterIsSlow(t *testing.T) {
 		c.answer(m, time.Second, map[ID]time.Duration{2: 2 * baseTimeout, 3: 2 * baseTimeout})
 		if patient := m.patience > 0; patient == suspended {
 			t.Errorf("one of two slow members is suspended: %v; the timeout is longer: %v", suspended, patient)
+		}
+	}
+}
+
+func TestTheEndOfALongSilenceIsNoSlowAnswer(t *testing.T) {
+	for length := time.Second; length < 1300*time.Millisecond; length += 50 * time.Millisecond {
+		c := newCluster(5)
+		m := c.machines[1]
+		began := c.now
+		c.answer(m, length, map[ID]time.Duration{2: time.Hour})
+		for _, sent := range []clock.Time{began.Add(300 * time.Millisecond), m.peers[1].probedAt} {
+			m.Receive(2, &Message{Kind: Ack, Epoch: m.epoch(), Sent: sent}, c.now)
+		}
+		if m.slowMember != 0 {
+			t.Errorf("a silence of %v counted as slowness", length)
 		}
 	}
 }

@@ -47,6 +47,7 @@ func (h *host) hoard(count int) (owner *client.Client, lost func() int) {
 // loaded has the victim hold 10,000 names, and take new ones flat out.
 func loaded(suffer func(*cluster, *host) observation) func(*cluster, *host) observation {
 	return func(c *cluster, h *host) observation {
+		c.eventually("the last victim's lease to end", func(context.Context) bool { return len(h.status().Suspended) == 0 })
 		owner, _ := h.hoard(10_000)
 		var takers sync.WaitGroup
 		defer takers.Wait()
