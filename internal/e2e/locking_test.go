@@ -100,7 +100,7 @@ func TestLocksAndBreak(t *testing.T) {
 	waiter := c.spawn(nil, binary, "run", "--socket", agents[1].socket, "db", "--", "true")
 	var locks []client.LockInfo
 	eventually(t, "the waiter is listed", func() bool {
-		locks = ask[client.Survey](agents[2], "locks").Locks
+		locks = ask[client.Listing](agents[2], "locks").Locks
 		return len(locks) == 1 && len(locks[0].Waiters) == 1
 	})
 	h, w := locks[0].Holders[0], locks[0].Waiters[0]

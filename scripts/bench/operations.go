@@ -171,9 +171,9 @@ func holdMany(c *cluster, times *timings) (memory uint64, err error) {
 			times.add(listing.title+" with all held", took)
 		}
 	}
-	survey, err := connections[0].Locks(c.ctx, "")
-	if err == nil && len(survey.Locks) != many {
-		err = fmt.Errorf("the agent listed %d locks of %d", len(survey.Locks), many)
+	listing, err := connections[0].Locks(c.ctx, "")
+	if err == nil && len(listing.Locks) != many {
+		err = fmt.Errorf("the agent listed %d locks of %d", len(listing.Locks), many)
 	}
 	return memory, err
 }
