@@ -129,14 +129,18 @@ func (c *Client) await(ctx context.Context, l *Lock) bool {
 			return errors.Is(ctx.Err(), context.DeadlineExceeded) && c.lastLook(l)
 		}
 		// The node ends a try that has waited too long, unless it is frozen itself.
-		probe, cancel := context.WithTimeout(ctx, answerWait)
-		err := c.Sync(probe)
-		cancel()
-		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		if c.isFrozen(ctx) {
 			return false
 		}
 	}
 	return true
+}
+
+// isFrozen reports whether the node fails to answer the simplest call.
+func (c *Client) isFrozen(ctx context.Context) bool {
+	probe, cancel := context.WithTimeout(ctx, answerWait)
+	defer cancel()
+	return errors.Is(c.Sync(probe), context.DeadlineExceeded) && ctx.Err() == nil
 }
 
 // awaitOnce waits until ctx ends, and for a try no longer than [answerWait].

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/ralock/ralock/internal/ipc"
@@ -16,23 +17,25 @@ import (
 // changes, skips some, and always gets the latest.
 //
 // A listing never has two holders that conflict. It is news, not a lock: a holder
-// may have left since. The holders of a Silent member are those last heard of.
+// may have left since. The holders of a Silent member are those last heard of. If the
+// agent itself freezes, the last listing comes again, with its holders' hosts Silent.
 //
 // The watch carries on through failovers, and outlasts a restart of the agent of
 // up to a minute. It ends with an error, which is the context's if that has ended.
 func (c *Client) Watch(ctx context.Context, filter Filter) iter.Seq2[Listing, error] {
 	const patience, retryAfter = time.Minute, 50 * time.Millisecond
 	return func(yield func(Listing, error) bool) {
+		var last Listing
 		for lost := time.Now(); ; time.Sleep(retryAfter) {
 			shown := false
 			err := c.watchConnection(ctx, filter, func(l Listing) bool {
-				shown = true
+				shown, last = true, l
 				return yield(l, nil)
 			})
 			if shown {
 				lost = time.Now()
 			}
-			if err == nil {
+			if err == nil || shown && err == errSilent && !yield(last.outdated(), nil) {
 				return
 			}
 			if ctx.Err() != nil || !errors.Is(err, ErrUnavailable) || time.Since(lost) > patience {
@@ -43,8 +46,39 @@ func (c *Client) Watch(ctx context.Context, filter Filter) iter.Seq2[Listing, er
 	}
 }
 
+// outdated returns the listing with every holder's host marked as silent.
+func (l Listing) outdated() Listing {
+	silent := slices.Clone(l.Silent)
+	for _, lock := range l.Locks {
+		for _, holder := range lock.Holders {
+			silent = append(silent, holder.Host)
+		}
+	}
+	slices.Sort(silent)
+	l.Silent = slices.Compact(silent)
+	return l
+}
+
+// cancelIfFrozen tells a frozen agent from one that has no news.
+func (c *Client) cancelIfFrozen(ctx context.Context, cancel context.CancelCauseFunc) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(answerWait):
+		}
+		if c.isFrozen(ctx) {
+			cancel(errSilent)
+		}
+	}
+}
+
 // watchConnection watches until show reports false, or the call fails.
 func (c *Client) watchConnection(ctx context.Context, filter Filter, show func(Listing) bool) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go c.cancelIfFrozen(ctx, cancel)
+
 	var row listing.Row
 	var malformed error
 	next := newListing()
@@ -66,5 +100,8 @@ func (c *Client) watchConnection(ctx context.Context, filter Filter, show func(L
 		}
 		return malformed == nil
 	})
+	if err != nil && context.Cause(ctx) == errSilent {
+		return errSilent
+	}
 	return cmp.Or(err, malformed)
 }

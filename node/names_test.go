@@ -52,6 +52,9 @@ func TestASetIsTakenWholeOrNotAtAll(t *testing.T) {
 		try.Try = true
 		_, err := clients[1].Acquire(ctx, try)
 		wantError(t, err, client.ErrBusy)
+		if !strings.Contains(err.Error(), `"b"`) {
+			t.Errorf("%v does not name the lock that is held", err)
+		}
 		short, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 		defer cancel()
 		_, err = clients[1].Acquire(short, set)

@@ -4,20 +4,13 @@ import (
 	"io"
 	"net"
 	"testing"
-	"time"
 
 	"github.com/ralock/ralock/internal/clock/boottime"
+	"github.com/ralock/ralock/internal/testcluster/poll"
 	"github.com/ralock/ralock/membership"
 )
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting until", what)
-		}
-	}
-}
+var eventually = poll.Eventually
 
 // newEnds returns meshes of one cluster, with ids from 1.
 func newEnds(t *testing.T, n int) (ends []*end) {

@@ -23,9 +23,9 @@ const exitDenied = 77
 // agentAction is the part of a command that talks to the agent.
 type agentAction func(c *cli.Context, agent *client.Client) error
 
-// ordering is for a command that gives the agent an order, or otherwise must have no
+// withAgent is for a command that gives the agent an order, or otherwise must have no
 // overall time limit. It checks the arguments, and runs act with a connection.
-func ordering(act agentAction) cli.ActionFunc {
+func withAgent(act agentAction) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		if err := checkArgs(c); err != nil {
 			return err
@@ -43,13 +43,13 @@ func ordering(act agentAction) cli.ActionFunc {
 	}
 }
 
-// asking is [ordering] within [answerTimeout], for a command that only asks a question.
-func asking(act agentAction) cli.ActionFunc {
+// withAgentBriefly is [withAgent] within [answerTimeout], for a command that only asks a question.
+func withAgentBriefly(act agentAction) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		ctx, cancel := context.WithTimeout(c.Context, answerTimeout)
 		defer cancel()
 		c.Context = ctx
-		return ordering(act)(c)
+		return withAgent(act)(c)
 	}
 }
 

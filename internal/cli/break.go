@@ -27,7 +27,7 @@ func breakCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return ordering(func(c *cli.Context, agent *client.Client) error { return breakLock(c, agent, which) })(c)
+			return withAgent(func(c *cli.Context, agent *client.Client) error { return breakLock(c, agent, which) })(c)
 		},
 	}
 }

@@ -15,7 +15,7 @@ func forceLeaveCommand() *cli.Command {
 		ArgsUsage:   "NAME",
 		Description: "An active member is refused: run `ralock leave` on it instead.",
 		Flags:       []cli.Flag{socketFlag()},
-		Action: ordering(func(c *cli.Context, agent *client.Client) error {
+		Action: withAgent(func(c *cli.Context, agent *client.Client) error {
 			if err := agent.ForceLeave(c.Context, c.Args().First()); err != nil {
 				return err
 			}

@@ -19,7 +19,7 @@ func leaveCommand() *cli.Command {
 			&cli.GenericFlag{Name: "timeout", Value: &drain, Usage: "`TIME` to wait for this host's holders before revoking their locks"},
 			socketFlag(),
 		},
-		Action: ordering(func(c *cli.Context, agent *client.Client) error {
+		Action: withAgent(func(c *cli.Context, agent *client.Client) error {
 			s, err := agent.Status(c.Context)
 			if err != nil {
 				return err

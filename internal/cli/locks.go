@@ -32,9 +32,9 @@ func locksCommand() *cli.Command {
 				return badUsage(err)
 			}
 			if c.Bool("watch") {
-				return ordering(watchLocks)(c)
+				return withAgent(watchLocks)(c)
 			}
-			return ordering(listLocks)(c)
+			return withAgent(listLocks)(c)
 		},
 	}
 }

@@ -11,7 +11,7 @@ func membersCommand() *cli.Command {
 		Name:  "members",
 		Usage: "List the cluster's members",
 		Flags: []cli.Flag{jsonFlag(), socketFlag()},
-		Action: asking(func(c *cli.Context, agent *client.Client) error {
+		Action: withAgentBriefly(func(c *cli.Context, agent *client.Client) error {
 			members, err := agent.Members(c.Context)
 			if err != nil {
 				return err

@@ -21,7 +21,7 @@ func reconfigureCommand() *cli.Command {
 			if rules == (clusterRules{}) {
 				return usageErrorf("nothing to change; give --lease or --algorithm")
 			}
-			return ordering(rules.reconfigure)(c)
+			return withAgent(rules.reconfigure)(c)
 		},
 	}
 }

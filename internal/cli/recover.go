@@ -21,7 +21,7 @@ func recoverCommand() *cli.Command {
 			&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "confirm that the unreachable members are off", DisableDefaultText: true},
 			socketFlag(),
 		},
-		Action: ordering(func(c *cli.Context, agent *client.Client) error {
+		Action: withAgent(func(c *cli.Context, agent *client.Client) error {
 			if !c.Bool("yes") {
 				if err := confirmRecovery(c, agent); err != nil {
 					return err

@@ -21,7 +21,7 @@ func statusCommand() *cli.Command {
 			&cli.BoolFlag{Name: "can-stop", Usage: "exit 0 only if the others keep a majority without this agent", DisableDefaultText: true},
 			jsonFlag(), socketFlag(),
 		},
-		Action: asking(func(c *cli.Context, agent *client.Client) error {
+		Action: withAgentBriefly(func(c *cli.Context, agent *client.Client) error {
 			s, err := agent.Status(c.Context)
 			if err != nil {
 				return err

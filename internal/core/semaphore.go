@@ -48,6 +48,7 @@ type slotSearch struct {
 	query      uint64   // the number of its latest SlotQuery, or 0
 	unanswered lock.Set // the nodes that owe that query an answer
 	taken      slotSet  // as they have answered
+	freed      bool     // a node has told of a freed slot, and will not tell of another
 	denied     slotSet  // those that it has tried in vain
 	onlyLine   bool     // a denial was for a waiter, and not for a holder
 
@@ -94,6 +95,7 @@ func (s *Site) querySlots(c *Claim) {
 	delete(s.slots.queries, search.query)
 	s.slots.lastQuery++
 	search.query, search.unanswered, search.taken = s.slots.lastQuery, s.group.Peers, slotSet{}
+	search.freed = false
 	s.slots.queries[search.query] = c
 
 	query := lock.Message{
@@ -129,6 +131,7 @@ func (s *Site) onSlotNews(from lock.Peer, m *lock.Message) {
 		search.taken.addEncoded(m.Data)
 	} else if int(m.Counter) < c.Request.Limit {
 		search.taken.remove(int(m.Counter))
+		search.freed = true
 	}
 
 	// Searches start at different slots, so that few try the same one.
@@ -137,7 +140,7 @@ func (s *Site) onSlotNews(from lock.Peer, m *lock.Message) {
 	switch {
 	case found && search.unanswered.Empty():
 		s.askForSlot(c, slot)
-	case m.Kind == lock.SlotFreed && !found: // that slot is barred, and its node tells of only one
+	case search.freed && !found: // that slot is barred
 		s.querySlots(c)
 	case found || c.steps[c.at].kind == awaitSlot: // more news will come
 	case c.Request.Try && bar != nil:

@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"slices"
+	"strconv"
 
 	"github.com/ralock/ralock/internal/ipc"
 )
@@ -10,12 +11,16 @@ import (
 // deny fails a try as busy, unless what stood in its way may only be stuck
 // behind a fault. Then the try waits for the cluster to mend.
 func (s *Site) deny(c *Claim, held bool) {
+	obstacle := "it"
+	if len(c.Request.Also) > 0 {
+		obstacle = strconv.Quote(c.steps[c.at].Name)
+	}
 	// A coordinator speaks of holders that may have died. A peer speaks of its own.
 	switch troubled := s.troubled(); {
 	case held && (!troubled || s.open && s.Coordinator() == ""):
-		s.refuse(c, ipc.Busy, "another holder has it")
+		s.refuse(c, ipc.Busy, "another holder has "+obstacle)
 	case !troubled:
-		s.refuse(c, ipc.Busy, "others are ahead in line")
+		s.refuse(c, ipc.Busy, "others are ahead in line for "+obstacle)
 	default:
 		s.park(c)
 	}

@@ -110,6 +110,9 @@ func (j *judge) installed(h *host, v *membership.View) {
 
 func (j *judge) checkRateOfViews() {
 	const mostInASecond = 50
+	if j.world.config.MaxCounter < lock.MaxCounter { // a few barred waiters use up such a counter in every view
+		return
+	}
 	j.viewTimes = append(j.viewTimes, j.world.now)
 	if n := len(j.viewTimes); n > mostInASecond && j.world.now-j.viewTimes[n-1-mostInASecond] < time.Second {
 		j.world.failf("a storm of views")

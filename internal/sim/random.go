@@ -245,16 +245,15 @@ func (t *trial) demandProgress() {
 		limit *= 2 // the host that was wiped waits for its old self to be removed
 	}
 	// A host that has been suspended more than once must first serve its probation.
-	var prompt []*job
+	strikes := func(j *job) int { return t.judge.suspensions[j.host.index] }
+	inTime := t.runUntil(limit, func() bool {
+		return served(slices.DeleteFunc(slices.Clone(probes), func(j *job) bool { return strikes(j) > 1 }))()
+	})
 	var probation time.Duration
 	for _, j := range probes {
-		if strikes := t.judge.suspensions[j.host.index]; strikes > 1 {
-			probation = max(probation, membership.Probation(strikes)*11/10)
-		} else {
-			prompt = append(prompt, j)
-		}
+		probation = max(probation, membership.Probation(strikes(j))*11/10)
 	}
-	if !t.runUntil(limit, served(prompt)) || !t.runUntil(limit+probation, served(probes)) {
+	if !inTime || !t.runUntil(limit+probation, served(probes)) {
 		t.stalled("a free lock was not granted in time", probes)
 	}
 	if !t.runUntil(4*t.longest+probation, func() bool {

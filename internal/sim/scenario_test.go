@@ -334,6 +334,17 @@ func TestOthersFinishAStalledVote(t *testing.T) {
 	})
 }
 
+func TestAnAcceptedProposalEndsInAViewThoughItsProposerForgetsIt(t *testing.T) {
+	play(t, 3, func(s scene) {
+		next := *s.judge.newest
+		next.Epoch++
+		accept := &membership.Message{Kind: membership.Accept, Epoch: next.Epoch - 1, Ballot: membership.Ballot{Round: 1, Proposer: 3}, View: &next}
+		s.hosts[B].update(func(m *membership.Machine, now clock.Time) { m.Receive(3, accept, now) })
+		s.runFor(time.Second)
+		s.must(s.judge.newest.Epoch == next.Epoch, "a view is chosen")
+	})
+}
+
 func TestAWithdrawalEndsInAView(t *testing.T) {
 	play(t, 3, func(s scene) {
 		// B alone withdraws from A, at the word of a proposer that then dies.

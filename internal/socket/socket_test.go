@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/ralock/ralock/internal/hint"
+	"github.com/ralock/ralock/internal/testcluster/poll"
 )
 
 func must(t *testing.T, err error) {
@@ -21,14 +21,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting until " + what)
-		}
-	}
-}
+var eventually = poll.Eventually
 
 // newHost returns the places of a user under cron, all inside a new directory.
 func newHost(t *testing.T) (cron places, dir string) {
