@@ -15,8 +15,8 @@ import (
 //   - for itself while active, of what it holds, waits for or keeps a permission
 //     for. After that it only names what it has stopped using;
 //   - for itself while suspended, of what it holds, and again when that changes;
-//   - while active, for each suspended lessee, of its own list, and again when that
-//     shrinks. It never does so for an active one, which may be adding uses.
+//   - while active, for each suspended lessee, of its own list, and again when the
+//     lessee itself shortens that. It never does so for an active one, which may be adding uses.
 
 const (
 	// unusedEvery is the least time between messages about unused names.
@@ -110,10 +110,14 @@ func (s *Site) sendUnused(permissive lock.Permissive) {
 
 func (s *Site) sendAccount(subject lock.Peer, to lock.Set) {
 	data, known := s.accountOf(subject)
+	count := uint64(len(data) / useSize)
 	const most = lock.MaxData / useSize * useSize
 	for piece := uint32(0); known; piece++ {
 		size := min(len(data), most)
-		s.sendToAll(to, lock.Message{Kind: lock.Account, Seq: uint64(subject), Counter: piece, Data: string(data[:size]), Held: size == len(data)})
+		s.sendToAll(to, lock.Message{
+			Kind: lock.Account, Seq: uint64(subject), Counter: piece, Behind: count,
+			Data: string(data[:size]), Held: size == len(data),
+		})
 		data, known = data[size:], size < len(data)
 	}
 }
@@ -170,7 +174,7 @@ func (s *Site) assemble(from lock.Peer, m *lock.Message) uses {
 	a := s.accounts.arriving[from]
 	delete(s.accounts.arriving, from)
 	if m.Counter == 0 {
-		a = &arrival{subject: m.Seq, uses: uses{}}
+		a = &arrival{subject: m.Seq, uses: make(uses, min(m.Behind, maxListed))}
 	}
 	if a == nil || a.subject != m.Seq || a.pieces != m.Counter || len(a.uses) > maxListed {
 		return nil
@@ -197,8 +201,10 @@ func (s *Site) takeAccount(from, subject lock.Peer, account uses) {
 		return
 	}
 	list.confirmed = list.confirmed || from == subject
-	if shrank {
+	if shrank && from == subject { // it may not reach every active node, as they all reach each other
 		s.accountChanged(subject)
+	}
+	if shrank {
 		s.liftBars()
 	}
 	s.reviewTries()

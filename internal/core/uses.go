@@ -2,7 +2,6 @@ package core
 
 import (
 	"crypto/sha256"
-	"iter"
 
 	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/membership"
@@ -35,12 +34,10 @@ func (u uses) add(name digest, mode lock.Mode) {
 	}
 }
 
-func collectUses(all iter.Seq2[string, lock.Mode]) uses {
-	u := uses{}
-	for name, mode := range all {
-		u.add(digestOf(name), mode)
-	}
-	return u
+// use is a name with a mode.
+type use struct {
+	name string
+	mode lock.Mode
 }
 
 // maxListed is far more than a node can hold and take between two accounts. A
@@ -50,8 +47,21 @@ const maxListed = 4 * MaxLocks
 // useList is what one lessee may be using.
 type useList struct {
 	uses uses // nil is everything
+	// granted stands in for uses, if it is not nil, while a coordinator has no need of digests.
+	granted []use
 	// confirmed says that the lessee has itself given an account in this view.
 	confirmed bool
+}
+
+func (l *useList) digestGranted() {
+	if l.granted == nil {
+		return
+	}
+	l.uses = make(uses, len(l.granted))
+	for _, u := range l.granted {
+		l.uses.add(digestOf(u.name), u.mode)
+	}
+	l.granted = nil
 }
 
 func (l *useList) add(name string, mode lock.Mode) {
@@ -101,25 +111,33 @@ func (s *Site) carryLists(next *membership.View) []useList {
 	}
 	seesEntries := next.Algorithm != centralAlgorithm || next.Coordinator == s.Members.ID()
 	for p := range next.Lessees().Minus(s.selfSet()).All() {
-		if seesEntries || next.Suspended().Has(p) {
-			lists[p].uses = s.lastUses(next.Lessee(p))
+		suspended := next.Suspended().Has(p)
+		if seesEntries || suspended {
+			lists[p] = s.lastList(next.Lessee(p))
+		}
+		if suspended || next.Algorithm != centralAlgorithm {
+			lists[p].digestGranted()
 		}
 	}
 	return lists
 }
 
-// lastUses returns a lessee's uses at the end of the view. A new one has none.
-func (s *Site) lastUses(lessee membership.Lessee) uses {
+// lastList returns a lessee's list at the end of the view. A new one has no uses.
+func (s *Site) lastList(lessee membership.Lessee) useList {
 	p, known := s.view.FindLessee(lessee)
 	if !known {
-		return uses{}
+		return useList{uses: uses{}}
 	}
 	if coordinated, ok := s.algorithm.(lock.Coordinated); ok && s.group.Peers.Has(p) {
 		if held := coordinated.Held(p); held != nil {
-			return collectUses(held)
+			granted := make([]use, 0, len(s.lists[p].granted))
+			for name, mode := range held {
+				granted = append(granted, use{name, mode})
+			}
+			return useList{granted: granted}
 		}
 	}
-	return s.lists[p].uses
+	return useList{uses: s.lists[p].uses, granted: s.lists[p].granted}
 }
 
 func (s *Site) selfSet() (self lock.Set) {

@@ -49,7 +49,7 @@ const (
 	SlotFreed  // is that news: the slot Counter
 
 	// These tell which names a node may be using, in case it is suspended.
-	Account // piece Counter of all the uses of the lessee Seq, in Data; Held marks the last
+	Account // piece Counter of the Behind uses of the lessee Seq, in Data; Held marks the last
 	Unused  // Data lists names that the sender no longer uses
 
 	Kinds = iota
