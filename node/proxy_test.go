@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/testcluster"
+	"github.com/ralock/ralock/internal/testcluster/launch"
 )
 
 // proxies stand between the nodes of a cluster.
@@ -17,11 +18,12 @@ type proxies struct {
 	open   sync.Map     // of net.Conn
 }
 
-// proxyLinks restarts each node behind a proxy.
+// proxyLinks restarts each node behind a proxy, and on a new port: a peer that
+// remembers the old one would go round the proxy.
 func proxyLinks(t *testing.T, c *testcluster.Cluster) *proxies {
 	p := &proxies{}
 	for i := range c.Nodes {
-		proxy, address := must(net.Listen("tcp", "127.0.0.1:0")), c.Nodes[i].Addr()
+		proxy, address := must(net.Listen("tcp", "127.0.0.1:0")), launch.FreeAddress()
 		t.Cleanup(func() { proxy.Close() })
 		go func() {
 			for near, err := proxy.Accept(); err == nil; near, err = proxy.Accept() {
