@@ -155,6 +155,12 @@ func (m *Machine) propose(now clock.Time) {
 			m.value = m.priorOf
 			if m.value == nil {
 				m.value = m.plan(evicted, now)
+				// Reports that came meanwhile may have removed the reason. A view without
+				// one would void those reports, and bring the reason back, without end.
+				if m.evict.Empty() && !m.isWanted(m.value, now) {
+					m.ballot, m.value, m.wantedAt = Ballot{}, nil, 0
+					return
+				}
 			}
 			m.answered, m.resendAt = lock.Set{}, now
 		}
