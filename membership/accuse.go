@@ -258,7 +258,10 @@ func (m *Machine) timeoutAt(p *peer, since clock.Time) clock.Time {
 	if p.unansweredSince == 0 {
 		return clock.Never
 	}
-	return max(p.unansweredSince, since, m.restartedBy(p)).Add(p.roundTrip + m.patient(baseTimeout))
+	if p.promptSince != 0 { // a new view does not excuse a silence that was already too long
+		since = max(since, m.restartedBy(p))
+	}
+	return max(p.unansweredSince, since).Add(p.roundTrip + m.patient(baseTimeout))
 }
 
 // spreadDoubts asks the others to probe the members that keep a request waiting.

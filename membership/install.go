@@ -44,7 +44,7 @@ func (m *Machine) adopt(v *View, now clock.Time) {
 	m.carryContacts(old, now)
 
 	m.installedAt, m.settledAt, m.votedAt, m.nextBeat = now, 0, 0, now
-	m.needsView, m.unsent = false, nil
+	m.needsView, m.unsent, m.said = false, nil, nil
 	if m.order != nil && m.order.isDone(v) { // or two that differ would undo each other without end
 		m.order = nil
 	}

@@ -78,7 +78,7 @@ func (m *Machine) silent(now clock.Time) lock.Set {
 // can make no new connections, or else has the higher id.
 func (m *Machine) weakerEnd(a, b lock.Peer, ra, rb *Report) lock.Peer {
 	othersLost := func(r *Report, end lock.Peer) int {
-		lost := r.Accused.Intersect(m.active)
+		lost := r.Accused
 		lost.Remove(end)
 		return lost.Len()
 	}

@@ -455,3 +455,26 @@ func TestABarIsLiftedOnlyUnderALease(t *testing.T) {
 		s.must(s.judge.grants == grants, "a node whose lease is nearly out grants nothing")
 	})
 }
+
+func TestOtherViewsDoNotPutOffTheMendingOfACutLink(t *testing.T) {
+	play(t, 5, func(s scene) {
+		s.sever(D, E)
+		for range 6 {
+			s.runFor(500 * time.Millisecond)
+			s.hosts[A].update((*membership.Machine).NeedView)
+		}
+		s.must(s.judge.newest.Active().Len() == 4, "one end is suspended")
+	})
+}
+
+func TestOfThreeCutLinksTheMemberWithTwoIsSuspended(t *testing.T) {
+	play(t, 5, func(s scene) {
+		s.sever(A, D)
+		s.becomes(D, membership.Suspended, 2*time.Second)
+		s.sever(C, E)
+		s.becomes(E, membership.Suspended, 2*time.Second)
+		s.sever(A, B)
+		s.becomes(A, membership.Suspended, 2*time.Second)
+		s.enters(s.hosts[B].lock(named("name"), 0), failover)
+	})
+}
