@@ -110,3 +110,22 @@ func TestANewcomerProtectsEveryoneFromItsAdmission(t *testing.T) {
 		t.Error("want it to withdraw 1.1 leases after joining, and no sooner")
 	}
 }
+
+func TestABallotThatHasLostItsReasonEndsInNoView(t *testing.T) {
+	for _, stillNeeded := range []bool{true, false} {
+		c := newCluster(3)
+		m, third := c.machines[1], c.machines[3]
+		epoch, needy := m.epoch(), *third.said
+		needy.NeedsView = true
+		m.Receive(3, &Message{Kind: Heartbeat, Epoch: epoch, Report: &needy}, c.now)
+		if m.ballot == (Ballot{}) {
+			t.Fatal("no ballot began")
+		}
+		third.needsView = stillNeeded
+		m.Receive(3, &Message{Kind: Heartbeat, Epoch: epoch, Report: third.report(c.now)}, c.now)
+		c.run()
+		if changed := m.epoch() != epoch; changed != stillNeeded {
+			t.Errorf("a view is still needed: %v; one was chosen: %v", stillNeeded, changed)
+		}
+	}
+}

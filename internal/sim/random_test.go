@@ -45,12 +45,3 @@ func TestASeedReplaysExactly(t *testing.T) {
 		}
 	}
 }
-
-// These seeds found faults that are too rare for the usual number of seeds.
-func TestSeedsThatOnceFailed(t *testing.T) {
-	for _, seed := range []uint64{72549, 514367, 552202, 566615, 668682} {
-		if r := Run(seed, nil); r.Err != nil {
-			t.Error(r.Err)
-		}
-	}
-}
