@@ -57,8 +57,7 @@ func TestLockOutlivesRunAndGuardian(t *testing.T) {
 	s := newSiteWithLease(t, 1, "5s")
 	run := s.start(`exec ralock run x -c 'setsid sh -c "echo $PPID >guardian; ` + untilGo + `; touch over" & wait'`)
 	guardian := s.pid("guardian")
-	run.signal(syscall.SIGSTOP) // so that neither can act on the other's death
-	s.until("grep -q stopped /proc/$(awk '/PPid/ {print $2}' /proc/$(cat guardian)/status)/status")
+	run.freeze() // so that neither can act on the other's death
 	_ = syscall.Kill(guardian, syscall.SIGKILL)
 	run.signal(syscall.SIGKILL)
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -21,6 +22,18 @@ func (s *site) counting(wrapper string) *job {
 	run.await("interrupt 1")
 	time.Sleep(200 * time.Millisecond) // lest the next signal make a pair with this one
 	return run
+}
+
+// freeze stops run, and waits for all its threads: on a busy machine some go on for a while.
+func (j *job) freeze() {
+	j.signal(syscall.SIGSTOP)
+	eventually(j.site.T, "run to stop", func() bool {
+		statuses, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", j.Process.Pid))
+		return !slices.ContainsFunc(statuses, func(name string) bool {
+			status, _ := os.ReadFile(name)
+			return !strings.Contains(string(status), "\nState:\tT")
+		})
+	})
 }
 
 // children lists the children of a process.
@@ -55,7 +68,7 @@ func TestSignalForRunAndThenItsGroupArrivesOnce(t *testing.T) {
 
 func TestGroupSignalArrivesOnceWhenRunIsSlow(t *testing.T) {
 	run := newSite(t, 1).counting("")
-	run.signal(syscall.SIGSTOP)
+	run.freeze()
 	run.signalGroup(syscall.SIGINT)
 	run.await("interrupt 2")
 	time.Sleep(time.Second) // longer than a witnessed signal is remembered
