@@ -2,6 +2,7 @@ package guard
 
 import (
 	"math/rand/v2"
+	"os"
 	"os/signal"
 	"reflect"
 	"slices"
@@ -45,14 +46,22 @@ func TestWitnessNamesEachOfSeveralSignals(t *testing.T) {
 	}
 }
 
-func TestWitnessIsReplacedWhenKilledOrStopped(t *testing.T) {
-	for _, sig := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
+func TestWitnessIsReplacedWhenKilledOrSilent(t *testing.T) {
+	for name, harm := range map[string]func(*witness){
+		"killed": func(w *witness) { _ = syscall.Kill(w.pid, syscall.SIGKILL) },
+		// SIGSTOP might not last, since other tests share the witness's process group.
+		"never hears the question": func(w *witness) {
+			conn := w.conn
+			t.Cleanup(func() { conn.Close() })
+			w.conn, _ = os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+		},
+	} {
 		w := readyWitness(t)
 		first := w.pid
-		_ = syscall.Kill(first, sig)
+		harm(w)
 		w.catchUp()
 		if w.pid == first || w.pid == 0 {
-			t.Errorf("%v: the witness was %d, and is %d", sig, first, w.pid)
+			t.Errorf("%s: the witness was %d, and is %d", name, first, w.pid)
 		}
 	}
 }
