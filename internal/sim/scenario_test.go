@@ -231,16 +231,7 @@ func TestAViewChangesOneMember(t *testing.T) {
 		s.addHost().start()
 		s.addHost().start()
 		s.runFor(testLease)
-		for epoch := uint64(2); epoch <= s.judge.newest.Epoch; epoch++ {
-			old, view, changed := s.judge.views[epoch-1], s.judge.views[epoch], 0
-			for _, h := range s.hosts {
-				_, was := old.Find(h.disk.ID)
-				if _, is := view.Find(h.disk.ID); is != was {
-					changed++
-				}
-			}
-			s.must(changed <= 1, "one member comes or goes in a view")
-		}
+		s.changedOneAtATime()
 		s.must(s.hosts[F].retired && s.hosts[G].retired && s.judge.newest.Active().Len() == 7, "two leave and two join")
 	})
 }
