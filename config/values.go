@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/netip"
 	"strconv"
@@ -13,19 +14,27 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// ParseDuration reads a time that is not negative: seconds ("2.5"), or a number
-// with a unit ("90s").
+// ParseDuration reads a time that is not negative: seconds ("2.5"), or numbers
+// with units ("90s", "1d12h"). A day is 24 hours.
 func ParseDuration(text string) (time.Duration, error) {
-	withUnit := text
-	if strings.Trim(text, "0123456789.") == "" {
-		withUnit += "s"
+	days, rest, inDays := strings.Cut(text, "d")
+	switch {
+	case isNumber(text):
+		days, rest = "0", text+"s"
+	case !inDays:
+		days, rest = "0", text
+	case rest == "":
+		rest = "0s"
 	}
-	d, err := time.ParseDuration(withUnit)
-	if err != nil || d < 0 {
-		return 0, fmt.Errorf("%q is not a length of time, such as 90s, 5m or 2.5", text)
+	hours, badDays := time.ParseDuration(days + "h")
+	d, badRest := time.ParseDuration(rest)
+	if !isNumber(days) || badDays != nil || badRest != nil || d < 0 || hours > (math.MaxInt64-d)/24 {
+		return 0, fmt.Errorf("%q is not a length of time, such as 90s, 5m, 1d or 2.5", text)
 	}
-	return d, nil
+	return 24*hours + d, nil
 }
+
+func isNumber(text string) bool { return strings.Trim(text, "0123456789.") == "" }
 
 func optional(parse func(string) (string, error)) func(string) (string, error) {
 	return func(text string) (string, error) {

@@ -74,3 +74,6 @@ func (v *timeValue) Set(text string) (err error) {
 	v.Duration, err = config.ParseDuration(text)
 	return err
 }
+
+// timeOf returns the value of a flag that is a [timeValue].
+func timeOf(c *cli.Context, flag string) time.Duration { return c.Generic(flag).(*timeValue).Duration }

@@ -36,7 +36,7 @@ func benchCommand() *cli.Command {
 				Usage: "`PATH` of an agent's socket; repeat it for several agents", DefaultText: "your own agent's, or the system's",
 			},
 			&cli.StringSliceFlag{Name: "workload", Usage: "run only `NAME`: " + strings.Join(bench.Names(), ", "), DefaultText: "all"},
-			&cli.DurationFlag{Name: "duration", Value: 2 * time.Second, Usage: "`TIME` to run each workload for"},
+			&cli.GenericFlag{Name: "duration", Value: &timeValue{2 * time.Second}, Usage: "`TIME` to run each workload for"},
 			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
 		},
 		Action: measureCluster,
@@ -78,7 +78,7 @@ func measureCluster(c *cli.Context) error {
 	var overlaps uint64
 	for i := range rows {
 		row := &rows[i]
-		plan := row.load.Plan(prefix, c.Duration("duration"))
+		plan := row.load.Plan(prefix, timeOf(c, "duration"))
 		erase := benchProgress(c.App.ErrWriter, fmt.Sprintf("[%d/%d] %s", i+1, len(rows), row.Name), plan)
 		row.Result, err = bench.Measure(ctx, plan, clients)
 		erase()
@@ -106,7 +106,7 @@ func benchRows(c *cli.Context) (rows []benchRow, err error) {
 	if c.Args().Present() {
 		return nil, usageErrorf("bench takes no arguments, and got %q; name a workload with --workload", c.Args().First())
 	}
-	if d := c.Duration("duration"); d < time.Millisecond || d > time.Hour {
+	if d := timeOf(c, "duration"); d < time.Millisecond || d > time.Hour {
 		return nil, usageErrorf("--duration must be from 1ms to 1h, not %v", d)
 	}
 	if n := len(c.StringSlice("socket")); n > bench.MaxClients {

@@ -29,8 +29,8 @@ func simulateCommand() *cli.Command {
 			&cli.StringFlag{Name: "load", Value: string(classic.Full), Usage: "`LOAD`: lone (one node asks), low (one node at a time) or full (all at once)"},
 			&cli.IntFlag{Name: "entries", Value: 1000, DefaultText: "1000; with --svg, one a node", Usage: "`N` requests in all"},
 			&cli.IntFlag{Name: "readers", Usage: "`N` of the nodes ask for shared locks"},
-			&cli.DurationFlag{Name: "hold", Value: 2 * time.Millisecond, Usage: "`TIME` from entry to release"},
-			&cli.DurationFlag{Name: "think", Usage: "mean `TIME` of a random pause before each request"},
+			&cli.GenericFlag{Name: "hold", Value: &timeValue{2 * time.Millisecond}, Usage: "`TIME` from entry to release"},
+			&cli.GenericFlag{Name: "think", Value: &timeValue{}, Usage: "mean `TIME` of a random pause before each request"},
 			&cli.IntFlag{Name: "late", DefaultText: "none", Usage: fmt.Sprint("hold up message number `N` by ", classic.LateBy)},
 			&cli.Uint64Flag{Name: "seed", Value: 1, Usage: "the same `SEED` gives the same run"},
 			&cli.StringFlag{Name: "svg", TakesFile: true, Usage: "draw the run as a space-time diagram in `FILE`"},
@@ -62,7 +62,7 @@ func simulate(c *cli.Context) error {
 func simulateConfig(c *cli.Context) (classic.Config, error) {
 	config := classic.Config{
 		Nodes: c.Int("nodes"), Readers: c.Int("readers"), Load: classic.Load(c.String("load")), Entries: c.Int("entries"),
-		Hold: c.Duration("hold"), Think: c.Duration("think"), Seed: c.Uint64("seed"), Late: c.Int("late"),
+		Hold: timeOf(c, "hold"), Think: timeOf(c, "think"), Seed: c.Uint64("seed"), Late: c.Int("late"),
 	}
 	if c.Args().Present() {
 		return config, fmt.Errorf("simulate takes only flags, not %q; see `ralock simulate --help`", c.Args().First())

@@ -56,7 +56,7 @@ func TestSimulateRefusesBadUsage(t *testing.T) {
 		"--load heavy":                 "lone, low or full",
 		"--entries 0":                  "entries must",
 		"--hold 0s":                    "hold must",
-		"--think -1s":                  "think must",
+		"--think -1s":                  "not a length of time",
 		"--late -1":                    "late must",
 		"--readers 6":                  "readers must",
 		"--readers 1 --algorithm ring": "no shared mode",
