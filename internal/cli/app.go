@@ -131,15 +131,3 @@ func badUsage(err error) error {
 	}
 	return exitError{exitUsage, err}
 }
-
-func socketFlag() cli.Flag {
-	return &cli.StringFlag{
-		Name: "socket", EnvVars: []string{"RALOCK_SOCKET"}, TakesFile: true,
-		Usage: "`PATH` of the agent's socket", DefaultText: "your own agent's, or the system's",
-	}
-}
-
-// dial connects to the agent that socketFlag names.
-func dial(c *cli.Context) (*client.Client, error) {
-	return client.Dial(c.Context, c.String("socket"))
-}

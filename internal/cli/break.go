@@ -17,11 +17,10 @@ func breakCommand() *cli.Command {
 		ArgsUsage: "NAME",
 		Description: "The holder loses the lock as it would a lease: it is stopped before the next one enters.\n" +
 			"If `ralock locks` goes on showing it as revoked, its processes cannot be stopped from here: kill them.",
-		Flags: []cli.Flag{
+		Flags: agentFlags(
 			&cli.StringFlag{Name: "token", Usage: "only the holder with the token `N`"},
 			&cli.StringFlag{Name: "host", Usage: "only the holders on the member `HOST`"},
-			socketFlag(),
-		},
+		),
 		Action: func(c *cli.Context) error {
 			which, err := breakSelector(c)
 			if err != nil {

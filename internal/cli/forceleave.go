@@ -14,7 +14,7 @@ func forceLeaveCommand() *cli.Command {
 		Usage:       "Remove a member that is down",
 		ArgsUsage:   "NAME",
 		Description: "An active member is refused: run `ralock leave` on it instead.",
-		Flags:       []cli.Flag{socketFlag()},
+		Flags:       agentFlags(),
 		Action: withAgent(func(c *cli.Context, agent *client.Client) error {
 			if err := agent.ForceLeave(c.Context, c.Args().First()); err != nil {
 				return err

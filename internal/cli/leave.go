@@ -15,10 +15,9 @@ func leaveCommand() *cli.Command {
 		Name:        "leave",
 		Usage:       "Leave the cluster for good, and stop the agent",
 		Description: "To stop an agent that will come back, send it SIGTERM instead.",
-		Flags: []cli.Flag{
+		Flags: agentFlags(
 			&cli.GenericFlag{Name: "timeout", Value: &drain, Usage: "`TIME` to wait for this host's holders before revoking their locks"},
-			socketFlag(),
-		},
+		),
 		Action: withAgent(func(c *cli.Context, agent *client.Client) error {
 			s, err := agent.Status(c.Context)
 			if err != nil {

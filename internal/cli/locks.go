@@ -22,11 +22,11 @@ func locksCommand() *cli.Command {
 		Name:      "locks",
 		Usage:     "List holders and waiters across the cluster",
 		ArgsUsage: "[NAME]",
-		Flags: []cli.Flag{
+		Flags: agentFlags(
 			&cli.StringFlag{Name: "prefix", Usage: "only names that start with `P`"},
 			&cli.BoolFlag{Name: "watch", Usage: "show the holders, and again at each change", DisableDefaultText: true},
-			jsonFlag(), socketFlag(),
-		},
+			jsonFlag(),
+		),
 		Action: func(c *cli.Context) error {
 			if err := (&ipc.Call{Prefix: c.String("prefix")}).Check(); err != nil {
 				return badUsage(err)

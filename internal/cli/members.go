@@ -10,7 +10,7 @@ func membersCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "members",
 		Usage: "List the cluster's members",
-		Flags: []cli.Flag{jsonFlag(), socketFlag()},
+		Flags: agentFlags(jsonFlag()),
 		Action: withAgentBriefly(func(c *cli.Context, agent *client.Client) error {
 			members, err := agent.Members(c.Context)
 			if err != nil {

@@ -16,7 +16,7 @@ func reconfigureCommand() *cli.Command {
 		Name:        "reconfigure",
 		Usage:       "Change the cluster's lease or algorithm",
 		Description: "The cluster must hold no locks. Tokens keep rising.",
-		Flags:       append(rules.flags("unchanged", "unchanged"), socketFlag()),
+		Flags:       agentFlags(rules.flags("unchanged", "unchanged")...),
 		Action: func(c *cli.Context) error {
 			if rules == (clusterRules{}) {
 				return usageErrorf("nothing to change; give --lease or --algorithm")

@@ -17,10 +17,9 @@ func recoverCommand() *cli.Command {
 		Usage: "Go on without a majority that is gone for good",
 		Description: "Run it on one survivor. The members that it can reach become the whole cluster.\n" +
 			"The others must be off: if they are only cut off, a lock can have two holders.",
-		Flags: []cli.Flag{
+		Flags: agentFlags(
 			&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "confirm that the unreachable members are off", DisableDefaultText: true},
-			socketFlag(),
-		},
+		),
 		Action: withAgent(func(c *cli.Context, agent *client.Client) error {
 			if !c.Bool("yes") {
 				if err := confirmRecovery(c, agent); err != nil {

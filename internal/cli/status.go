@@ -17,10 +17,10 @@ func statusCommand() *cli.Command {
 		Name:        "status",
 		Usage:       "Show how this agent stands",
 		Description: "Exits 0 only when the agent can grant locks, and otherwise says whom it is waiting for.",
-		Flags: []cli.Flag{
+		Flags: agentFlags(
 			&cli.BoolFlag{Name: "can-stop", Usage: "exit 0 only if the others keep a majority without this agent", DisableDefaultText: true},
-			jsonFlag(), socketFlag(),
-		},
+			jsonFlag(),
+		),
 		Action: withAgentBriefly(func(c *cli.Context, agent *client.Client) error {
 			s, err := agent.Status(c.Context)
 			if err != nil {
