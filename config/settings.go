@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/ralock/ralock/internal/core"
 )
 
 // Kind is the shape of a setting's value.
@@ -55,6 +57,18 @@ func Settings() []Setting {
 		Name: "join", Kind: List,
 		Usage: "`HOST[:PORT]` of a member to join through, the first time; repeat it, or use commas",
 		set:   field(parseAddresses, func(a *Agent) *[]string { return &a.Join }),
+	}, {
+		Name: "bootstrap-expect", Fallback: "off",
+		Usage: "found a cluster without init, once --join leads to exactly `N` agents and none has one",
+		set:   field(parseFounders, func(a *Agent) *int { return &a.BootstrapExpect }),
+	}, {
+		Name: "lease", Fallback: core.DefaultLease.String(),
+		Usage: "lease of a new cluster, a `TIME` from 1s to 10m: a longer one rides out longer outages, and fails over later",
+		set:   field(parseLease, func(a *Agent) *time.Duration { return &a.Lease }),
+	}, {
+		Name: "algorithm", Fallback: core.DefaultAlgorithm,
+		Usage: "`NAME` of a new cluster's lock algorithm: ra (Ricart-Agrawala) or central (a coordinator)",
+		set:   field(parseAlgorithm, func(a *Agent) *string { return &a.Algorithm }),
 	}, {
 		Name: "key-file", Kind: Path, Fallback: "cluster.key in the data directory",
 		Usage: "`FILE` with the cluster's key, needed the first time",

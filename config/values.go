@@ -12,6 +12,10 @@ import (
 	"unicode"
 
 	"github.com/rs/zerolog"
+
+	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/membership"
+	"github.com/ralock/ralock/membership/founding"
 )
 
 // ParseDuration reads a time that is not negative: seconds ("2.5"), or numbers
@@ -103,6 +107,28 @@ func parseListener(text string) (string, error) {
 	}
 	return parseAddress(text)
 }
+
+// parseFounders takes 0 for off, so that a flag can undo the file.
+func parseFounders(text string) (int, error) {
+	size, err := strconv.Atoi(text)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a number of agents, such as 3", text)
+	}
+	if size == 0 {
+		return 0, nil
+	}
+	return size, founding.CheckSize(size)
+}
+
+func parseLease(text string) (time.Duration, error) {
+	lease, err := ParseDuration(text)
+	if err != nil {
+		return 0, err
+	}
+	return lease, membership.CheckLease(lease)
+}
+
+func parseAlgorithm(text string) (string, error) { return text, core.CheckAlgorithm(text) }
 
 func parseLogLevel(text string) (zerolog.Level, error) {
 	for level := zerolog.TraceLevel; level <= zerolog.ErrorLevel; level++ {

@@ -16,6 +16,7 @@ func (m *Machine) install(v *View, now clock.Time) {
 	}
 	m.adopt(v, now)
 	m.state.Vote = Vote{}
+	m.state.Agreed = nil
 	m.changes++
 }
 

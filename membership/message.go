@@ -102,6 +102,8 @@ type State struct {
 	Ended Incarnation `json:"ended,omitzero"`
 	View  *View       `json:"view,omitempty"` // nil until the node has heard from a cluster
 	Vote  Vote        `json:"vote,omitzero"`
+	// Agreed is the first view of a cluster that the node has agreed to found, until it has a view.
+	Agreed *View `json:"agreed,omitempty"`
 }
 
 // Vote is a member's part in choosing the successor of its view.

@@ -23,6 +23,15 @@ type Config struct {
 	// Join lists members to contact, each a host or host:port. This
 	// node's own address may be among them.
 	Join []string
+	// BootstrapExpect, if not 0, lets this many nodes found a cluster without [Init].
+	// They do so once Join leads to exactly that many, all answer, and none has a
+	// cluster. No more than that may have the setting until then, and ever after
+	// Join must lead to a member. A node that has a cluster ignores it.
+	BootstrapExpect int
+	// Lease and Algorithm are those of such a cluster, as in [Founding]. All its
+	// founders must have the same.
+	Lease     time.Duration
+	Algorithm string
 	// KeyFile is the path of the cluster key, which is copied into DataDir once it
 	// has worked.
 	KeyFile string

@@ -43,7 +43,8 @@ type Founded struct {
 }
 
 // Init founds a cluster of one member, offline. Call it once, on one host: two
-// clusters know nothing of each other's locks. That is why [Start] never founds one.
+// clusters know nothing of each other's locks. That is why [Start] founds one
+// only under [Config.BootstrapExpect].
 func Init(f Founding) (Founded, error) {
 	view, err := f.firstView()
 	if err != nil {

@@ -38,6 +38,9 @@ func (c *Config) loadState(dir *store.Dir) (membership.State, error) {
 	if err != nil {
 		return state, err
 	}
+	if err := c.checkFounding(); err != nil && state.View == nil {
+		return state, err
+	}
 	if state.View == nil && len(c.Join) == 0 {
 		return state, hint.Add(fmt.Errorf("there is no cluster in %s, and no member to join through", c.DataDir),
 			"join one with --join and --key-file or, on the first host only, run `ralock init`")

@@ -12,6 +12,7 @@ import (
 	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/store"
 	"github.com/ralock/ralock/membership"
+	"github.com/ralock/ralock/membership/founding"
 	"github.com/ralock/ralock/membership/gossip"
 	"github.com/ralock/ralock/wire"
 )
@@ -39,7 +40,8 @@ type member struct {
 	incarnation  membership.Incarnation // as last followed
 	problem      string                 // as last logged
 	healthLogged bool
-	joinErr      error // from the last try at the sponsors
+	founder      *founding.Founder // changed only by found, which may read it without the mutex
+	joinErr      error             // from the last try at the sponsors
 	diskErr      error
 	left         bool
 	err          error

@@ -2,8 +2,8 @@
 // program can [Start] one of its own, and take locks from it with the same methods
 // as a [client.Client].
 //
-// Found the cluster once, with [Init]. Always call [Node.Close]: a member that just
-// exits looks like a crash, which holds back its names for a lease.
+// Found the cluster once, with [Init] or [Config.BootstrapExpect]. Always call [Node.Close]:
+// a member that just exits looks like a crash, which holds back its names for a lease.
 package node
 
 import (

@@ -37,10 +37,10 @@ type attempt struct {
 func (s *sponsors) contact() error {
 	n := s.node
 	n.mu.Lock()
-	view, quorate := n.view, n.quorateLocked()
+	view, quorate, founding := n.view, n.quorateLocked(), n.isFoundingLocked()
 	n.mu.Unlock()
 	alone := view != nil && len(view.Members) == 1
-	if quorate && !alone {
+	if founding || quorate && !alone {
 		return nil
 	}
 	starting := !s.contacted
@@ -114,7 +114,15 @@ func (s *sponsors) introduce(sponsor string) error {
 var errNoZone = errors.New("a link-local address needs a zone, as in [fe80::1%eth0]")
 
 func (s *sponsors) introduceAt(address netip.AddrPort) error {
-	port := s.node.port
+	if err := s.node.checkSponsor(address); err != nil {
+		return err
+	}
+	return s.node.mesh.Introduce(address.String())
+}
+
+// checkSponsor returns why an address is not to be dialled.
+func (n *Node) checkSponsor(address netip.AddrPort) error {
+	port := n.port
 	switch {
 	case address == port.Advertised:
 		return wire.ErrSelf
@@ -123,7 +131,7 @@ func (s *sponsors) introduceAt(address netip.AddrPort) error {
 	case wire.NeedsZone(address.Addr()) && port.Zone == "":
 		return errNoZone
 	}
-	return s.node.mesh.Introduce(address.String())
+	return nil
 }
 
 // stopsFounder returns an error if the sponsor shows that two clusters were founded.

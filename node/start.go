@@ -9,6 +9,7 @@ import (
 	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/internal/store"
 	"github.com/ralock/ralock/membership"
+	"github.com/ralock/ralock/membership/founding"
 	"github.com/ralock/ralock/membership/gossip"
 	"github.com/ralock/ralock/wire"
 )
@@ -42,6 +43,10 @@ func Start(config Config) (_ *Node, err error) {
 	}
 	n.log.Info().Str("name", n.name).Str("address", n.Addr()).Str("socket", config.Socket).Str("data_dir", config.DataDir).Msg("listening")
 
+	if state.View != nil {
+		n.noteUnusedTerms(state.View)
+	}
+
 	// A founder could grant by itself as soon as it can store a vote, so it
 	// first looks for a cluster that was founded by mistake beside its own.
 	sponsors := &sponsors{node: n}
@@ -53,7 +58,7 @@ func Start(config Config) (_ *Node, err error) {
 	if err := n.serveClients(); err != nil {
 		return nil, err
 	}
-	n.saving.Go(func() { n.saveChanges(state, keys) })
+	n.saving.Go(func() { n.saveChanges(n.found(state, keys), keys) })
 	n.tasks.Go(func() { n.keepInTouch(sponsors) })
 	return n, nil
 }
@@ -71,6 +76,7 @@ func (n *Node) listen(state membership.State, keys wire.Keyring) error {
 		return err
 	}
 
+	n.founder = founding.New(state, n.Addr(), n.config.terms())
 	members := membership.New(state, n.Addr(), rand.Uint32(), boottime.Now())
 	self := wire.Identity{ID: state.ID, Process: members.Incarnation(), Addr: n.Addr()}
 	n.site, n.incarnation = core.New(members, lock.MaxCounter, now()), members.Incarnation()

@@ -57,6 +57,8 @@ type hello struct {
 	Identity
 	relayTo membership.ID   // if not 0, the dialer asks to be spliced to that node
 	route   []membership.ID // the relays that the dialer came through
+	// wantsReport asks for the report of package founding, in place of a link.
+	wantsReport bool
 }
 
 func (h *hello) Fields(c *frame.Codec) {
@@ -66,6 +68,7 @@ func (h *hello) Fields(c *frame.Codec) {
 	c.String(&h.Addr, membership.MaxText)
 	frame.Uint(c, &h.relayTo)
 	frame.Slice(c, &h.route, maxRelays, frame.Uint[membership.ID])
+	c.Bool(&h.wantsReport)
 	c.IgnoreRest()
 }
 
@@ -101,6 +104,7 @@ type greeted struct {
 	peer   hello
 }
 
+// greet returns the connection once it has the hello, even with an error from admits.
 func greet(conn net.Conn, socket *netio.Socket, mine *hello) (*greeted, error) {
 	g := &greeted{Conn: conn, socket: socket, frames: frame.NewReader(conn)}
 	_, err := conn.Write(append(frame.Marshal(&versions{minVersion, maxVersion}), frame.Marshal(mine)...))

@@ -51,6 +51,12 @@ func (m *Mesh) accept(socket *netio.Socket, release func()) error {
 	paced.begin()
 	g, err := greet(tls.Server(paced, m.tls), socket, &hello{Identity: m.identity()})
 	paced.end()
+	if g != nil {
+		if served, err := m.answerFounder(g); served {
+			release()
+			return err
+		}
+	}
 	if err != nil {
 		return err
 	}

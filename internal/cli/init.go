@@ -6,7 +6,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/node"
 )
 
@@ -23,12 +22,11 @@ With the Debian package, set bind and join in /etc/ralock/ralock.toml, and run
 `
 
 func initCommand() *cli.Command {
-	var rules clusterRules
 	return &cli.Command{
 		Name:        "init",
 		Usage:       "Found a cluster, on its first host only",
 		Description: "Writes the cluster's identity and key to the data directory. It needs no agent and no network.",
-		Flags:       append(settingFlags("data-dir", "name", "key-file"), rules.flags(core.DefaultLease.String(), core.DefaultAlgorithm)...),
+		Flags:       settingFlags("data-dir", "name", "key-file", "lease", "algorithm"),
 		Action: func(c *cli.Context) error {
 			s, err := loadSettings(c)
 			if err != nil {
@@ -36,7 +34,7 @@ func initCommand() *cli.Command {
 			}
 			f, err := node.Init(node.Founding{
 				DataDir: s.DataDir, Name: s.Name, KeyFile: s.KeyFile,
-				Lease: rules.lease.Duration, Algorithm: rules.algorithm,
+				Lease: s.Lease, Algorithm: s.Algorithm,
 			})
 			if err != nil {
 				return err

@@ -16,7 +16,7 @@ func reconfigureCommand() *cli.Command {
 		Name:        "reconfigure",
 		Usage:       "Change the cluster's lease or algorithm",
 		Description: "The cluster must hold no locks. Tokens keep rising.",
-		Flags:       agentFlags(rules.flags("unchanged", "unchanged")...),
+		Flags:       agentFlags(rules.flags()...),
 		Action: func(c *cli.Context) error {
 			if rules == (clusterRules{}) {
 				return usageErrorf("nothing to change; give --lease or --algorithm")
@@ -32,15 +32,15 @@ type clusterRules struct {
 	algorithm string
 }
 
-func (r *clusterRules) flags(defaultLease, defaultAlgorithm string) []cli.Flag {
+func (r *clusterRules) flags() []cli.Flag {
 	return []cli.Flag{
 		&cli.GenericFlag{
-			Name: "lease", Value: &r.lease, DefaultText: defaultLease,
+			Name: "lease", Value: &r.lease, DefaultText: "unchanged",
 			Usage:  "`TIME` from 1s to 10m: a longer lease rides out longer outages, and fails over later",
 			Action: func(*cli.Context, any) error { return badUsage(membership.CheckLease(r.lease.Duration)) },
 		},
 		&cli.StringFlag{
-			Name: "algorithm", Destination: &r.algorithm, DefaultText: defaultAlgorithm,
+			Name: "algorithm", Destination: &r.algorithm, DefaultText: "unchanged",
 			Usage:  "`NAME` of the lock algorithm: ra (Ricart-Agrawala) or central (a coordinator)",
 			Action: func(*cli.Context, string) error { return badUsage(core.CheckAlgorithm(r.algorithm)) },
 		},

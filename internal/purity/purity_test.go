@@ -20,7 +20,7 @@ import (
 const module = "github.com/ralock/ralock/"
 
 var pure = []string{
-	"ra", "membership", "internal/core", "internal/lease", "internal/lock", "internal/central",
+	"ra", "membership", "membership/founding", "internal/core", "internal/lease", "internal/lock", "internal/central",
 	"internal/list", "internal/clock", "internal/ipc", "internal/frame",
 }
 

@@ -54,7 +54,7 @@ func decode(text []byte) (state membership.State, err error) {
 	if state.ID == 0 {
 		return state, errors.New("it has no member id")
 	}
-	for _, view := range []*membership.View{state.View, state.Vote.Value} {
+	for _, view := range []*membership.View{state.View, state.Vote.Value, state.Agreed} {
 		if view != nil {
 			err = errors.Join(err, view.Check())
 		}
