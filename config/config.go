@@ -19,9 +19,10 @@ import (
 // around it. [Settings] describes the fields.
 type Agent struct {
 	node.Config
-	HTTP      string
-	LogLevel  zerolog.Level
-	LogFormat LogFormat
+	HTTP       string
+	MetricsFor []string
+	LogLevel   zerolog.Level
+	LogFormat  LogFormat
 }
 
 // LogFormat is how log lines look.

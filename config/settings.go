@@ -98,6 +98,10 @@ func Settings() []Setting {
 		Usage: "`HOST:PORT` to serve /metrics and /healthz on",
 		set:   field(optional(parseListener), func(a *Agent) *string { return &a.HTTP }),
 	}, {
+		Name: "metrics-for", Kind: List,
+		Usage: "lock `NAME` whose last successful run is a metric; repeat it, or use commas",
+		set:   field(parseNames, func(a *Agent) *[]string { return &a.MetricsFor }),
+	}, {
 		Name: "log-level", Default: "info",
 		Usage: "least `LEVEL` to log: trace, debug, info, warn or error",
 		set:   field(parseLogLevel, func(a *Agent) *zerolog.Level { return &a.LogLevel }),

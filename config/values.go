@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/membership"
 	"github.com/ralock/ralock/membership/founding"
 )
@@ -99,6 +101,27 @@ func parseAddresses(text string) ([]string, error) {
 		addresses = append(addresses, address)
 	}
 	return addresses, nil
+}
+
+// items returns the parts of a list whose items may have spaces inside.
+func items(text string) (all []string) {
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			all = append(all, item)
+		}
+	}
+	return all
+}
+
+func parseNames(text string) ([]string, error) {
+	names := items(text)
+	for _, name := range names {
+		if err := ipc.CheckName(name); err != nil {
+			return nil, err
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
 }
 
 func parseListener(text string) (string, error) {

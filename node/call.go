@@ -111,6 +111,8 @@ func (n *Node) serveCall(r *reply, call *ipc.Call, asked clock.Time) (last strin
 		return n.serveListing(r, filter, lineFormat{})
 	case ipc.CallWatch:
 		return "", n.serveWatch(r, filter)
+	case ipc.CallHistory:
+		return n.serveHistory(r, filter.Matches, func(string) bool { return true })
 	case ipc.CallBreak:
 		return n.serveBreak(r, call, asked)
 	case ipc.CallLeave, ipc.CallForceLeave, ipc.CallReconfigure:

@@ -17,6 +17,9 @@ func (n *Node) recordLocked(change core.Change, now clock.Time) {
 	if len(n.feeds.byID) > 0 {
 		n.feedLocked(change, now)
 	}
+	if c.Request.Program != "" {
+		n.noteRunLocked(change, now)
+	}
 	switch change.Kind {
 	case core.Entered:
 		holders, _ := n.site.Counts()

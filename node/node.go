@@ -42,6 +42,8 @@ type Node struct {
 	log    zerolog.Logger
 	logs   *logqueue.Queue
 
+	history *runHistory
+
 	// The three goroutines' inboxes.
 	commands          chan command
 	requests, replies inbox
@@ -69,7 +71,7 @@ func newNode(config Config) *Node {
 		config: config, log: config.Logger, logs: logqueue.Start(config.Logger),
 		commands: make(chan command, commandsQueued), requests: newInbox(), replies: newInbox(),
 		outputState: outputState{timer: time.NewTimer(0)}, questionState: newQuestionState(),
-		sessions: map[*session]struct{}{},
+		sessions: map[*session]struct{}{}, history: newRunHistory(),
 	}
 	n.viewOutdated = make(chan struct{})
 	n.ctx, n.cancel = context.WithCancel(context.Background())

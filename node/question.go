@@ -12,6 +12,7 @@ import (
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/clock/boottime"
+	"github.com/ralock/ralock/internal/history"
 	"github.com/ralock/ralock/internal/listing"
 	"github.com/ralock/ralock/internal/netio"
 	"github.com/ralock/ralock/membership"
@@ -54,6 +55,8 @@ const (
 	askNews  questionKind = "news"  // for a feed's rows, once it has any
 	askClose questionKind = "close" // to end a feed
 	askLog   questionKind = "log"   // to log an act
+	askRuns  questionKind = "runs"  // for the history's lines after a cursor
+	askAdd   questionKind = "add"   // to add lines to the history
 )
 
 type question struct {
@@ -73,6 +76,10 @@ type question struct {
 	// Opening counts the times that the feed was started afresh. A question that
 	// was given up can still arrive, and must not touch the news of a later opening.
 	Opening uint64 `json:"opening,omitempty"`
+
+	Cursor  history.Cursor `json:"cursor,omitempty"` // in Process
+	OwnOnly bool           `json:"own_only,omitempty"`
+	Lines   string         `json:"lines,omitempty"`
 }
 
 type answer struct {
@@ -81,6 +88,8 @@ type answer struct {
 	Index   clock.Time `json:"index,omitempty"`
 	Process uint64     `json:"process,omitempty"`
 	Missed  bool       `json:"missed,omitempty"` // the feed has dropped news
+
+	Cursor history.Cursor `json:"cursor,omitempty"` // after the rows
 
 	rows    string
 	arrived clock.Time
@@ -228,6 +237,10 @@ func (n *Node) answer(ctx context.Context, asker membership.ID, q *question) (a 
 		a = n.awaitNews(ctx, feed, q.Opening)
 	case askClose:
 		n.closeFeed(feed)
+	case askRuns:
+		a = n.runsPage(q)
+	case askAdd:
+		n.addText(q.Lines)
 	case askLog:
 		n.logAct(q.Act)
 	default:

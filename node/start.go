@@ -59,6 +59,7 @@ func Start(config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	n.saving.Go(func() { n.saveChanges(n.found(state, keys), keys) })
+	n.startHistory()
 	n.tasks.Go(func() { n.keepInTouch(sponsors) })
 	return n, nil
 }

@@ -131,6 +131,7 @@ func (n *Node) teardown() {
 		n.listener.Close()
 	}
 	if n.mesh != nil {
+		n.pushLastRuns()
 		n.mesh.Close()
 	}
 	n.requests.close()

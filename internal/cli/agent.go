@@ -87,7 +87,7 @@ func startUnlessStopped(s config.Agent, signals chan os.Signal) (*node.Node, err
 	started := make(chan error, 1)
 	go func() {
 		var err error
-		n, err = startNode(s.Config, s.HTTP)
+		n, err = startNode(s)
 		started <- err
 	}()
 	select {
@@ -108,7 +108,8 @@ func startUnlessStopped(s config.Agent, signals chan os.Signal) (*node.Node, err
 }
 
 // startNode starts the node and, given an address, its HTTP pages.
-func startNode(settings node.Config, address string) (*node.Node, error) {
+func startNode(s config.Agent) (*node.Node, error) {
+	settings, address := s.Config, s.HTTP
 	if address == "" {
 		return node.Start(settings)
 	}
@@ -123,6 +124,7 @@ func startNode(settings node.Config, address string) (*node.Node, error) {
 		listener.Close()
 		return nil, err
 	}
+	m.ReportSuccesses(s.MetricsFor, n.LastSuccess)
 	settings.Logger.Info().Stringer("address", listener.Addr()).Msg("serving /metrics and /healthz")
 	go serveHTTP(listener, m.Handler(n.Status), settings.Logger)
 	return n, nil

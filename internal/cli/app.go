@@ -26,6 +26,7 @@ func commands() []*cli.Command {
 	return []*cli.Command{
 		runCommand(),
 		locksCommand(),
+		historyCommand(),
 		breakCommand(),
 		statusCommand(),
 		membersCommand(),

@@ -23,19 +23,23 @@ func locksCommand() *cli.Command {
 		Usage:     "List holders and waiters across the cluster",
 		ArgsUsage: "[NAME]",
 		Flags: agentFlags(
-			&cli.StringFlag{Name: "prefix", Usage: "only names that start with `P`"},
+			prefixFlag(),
 			&cli.BoolFlag{Name: "watch", Usage: "show the holders, and again at each change", DisableDefaultText: true},
 			jsonFlag(),
 		),
 		Action: func(c *cli.Context) error {
-			if err := (&ipc.Call{Prefix: c.String("prefix")}).Check(); err != nil {
-				return badUsage(err)
-			}
 			if c.Bool("watch") {
 				return withAgent(watchLocks)(c)
 			}
 			return withAgent(listLocks)(c)
 		},
+	}
+}
+
+func prefixFlag() cli.Flag {
+	return &cli.StringFlag{
+		Name: "prefix", Usage: "only names that start with `P`",
+		Action: func(_ *cli.Context, prefix string) error { return badUsage((&ipc.Call{Prefix: prefix}).Check()) },
 	}
 }
 

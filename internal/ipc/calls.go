@@ -37,6 +37,8 @@ const (
 	CallWatch  Method = "watch"  // a stream of listings, one for each change
 	CallMore   Method = "more"   // lets a stream send MoreParts more
 	CallCancel Method = "cancel" // ends a stream
+
+	CallHistory Method = "history"
 )
 
 const (
@@ -52,7 +54,7 @@ func (m Method) IsStream() bool { return m == CallList || m == CallWatch }
 
 // Version returns the oldest version of the protocol that can carry c.
 func (c *Call) Version() uint64 {
-	if c.Method.IsStream() || c.Prefix != "" || c.Token != 0 || c.Host != "" || c.Call != 0 {
+	if c.Method.IsStream() || c.Method == CallHistory || c.Prefix != "" || c.Token != 0 || c.Host != "" || c.Call != 0 {
 		return Version2
 	}
 	return Version1

@@ -1,5 +1,5 @@
-// Package metrics serves an agent's /metrics and /healthz. Nothing is labelled
-// by lock name, since names are without number.
+// Package metrics serves an agent's /metrics and /healthz. Only names that an
+// operator has chosen are labels, since names are without number.
 package metrics
 
 import (
@@ -19,6 +19,7 @@ import (
 type Metrics struct {
 	waits, holds prometheus.Histogram
 	lost, views  prometheus.Counter
+	successes    []prometheus.Collector
 }
 
 // New returns metrics at zero.
@@ -43,6 +44,16 @@ func (m *Metrics) Released(held time.Duration)  { m.holds.Observe(held.Seconds()
 func (m *Metrics) Lost()                        { m.lost.Inc() }
 func (m *Metrics) ViewInstalled()               { m.views.Inc() }
 
+// ReportSuccesses adds the time of each name's last successful run. It comes before Handler.
+func (m *Metrics) ReportSuccesses(names []string, lastSuccess func(name string) time.Time) {
+	for _, name := range names {
+		m.successes = append(m.successes, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "ralock_last_success_timestamp_seconds", ConstLabels: prometheus.Labels{"name": name},
+			Help: "When a run under this name last succeeded on any host, or 0 if none is on record.",
+		}, func() float64 { return max(0, float64(lastSuccess(name).UnixMilli())/1000) }))
+	}
+}
+
 // StatusFunc asks the node how it stands.
 type StatusFunc func(context.Context) (client.Status, error)
 
@@ -57,6 +68,7 @@ func (m *Metrics) Handler(status StatusFunc) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.waits, m.holds, m.lost, m.views, statusCollector{status},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(m.successes...)
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))

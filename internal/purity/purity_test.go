@@ -21,13 +21,13 @@ const module = "github.com/ralock/ralock/"
 
 var pure = []string{
 	"ra", "membership", "membership/founding", "internal/core", "internal/lease", "internal/lock", "internal/central",
-	"internal/list", "internal/clock", "internal/ipc", "internal/frame",
+	"internal/list", "internal/clock", "internal/ipc", "internal/frame", "internal/history", "internal/period",
 }
 
 // standard is what pure code may import of the standard library. The functions
 // of io and bufio work only on what their caller gives them.
 var standard = []string{
-	"bufio", "bytes", "cmp", "container/heap", "crypto/sha256", "encoding", "encoding/binary", "encoding/json", "errors", "fmt", "io", "iter",
+	"bufio", "bytes", "cmp", "container/heap", "crypto/sha256", "encoding", "encoding/binary", "encoding/json", "errors", "fmt", "hash/crc32", "io", "iter",
 	"maps", "math", "math/bits", "reflect", "slices", "sort", "strconv", "strings", "time", "unicode", "unicode/utf8", "unsafe",
 }
 
