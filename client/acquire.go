@@ -53,7 +53,7 @@ func (c *Client) Acquire(ctx context.Context, r Request) (*Lock, error) {
 	}
 	r.Also = slices.Clone(r.Also)
 	l := &Lock{client: c, asked: boottime.Now()}
-	l.claim.Request, l.claim.Owner = ipc.Request(r), l
+	l.claim.Request, l.claim.Owner = r.toIPC(), l
 
 	c.mu.Lock()
 	if err := c.refusalLocked(); err != nil {

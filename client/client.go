@@ -44,14 +44,14 @@ type Client struct {
 }
 
 func newClient(path string) *Client {
-	return &Client{path: path, session: lease.New(), calls: map[uint64]*call{}, timerAt: clock.Never}
+	return &Client{path: path, session: lease.New(0), calls: map[uint64]*call{}, timerAt: clock.Never}
 }
 
 func init() {
 	attach.Client = func(conn attach.Conn) (any, func(*ipc.Event)) {
 		c := newClient("")
 		c.conn = conn
-		c.session.Connected(ipc.Version, boottime.Now())
+		c.session.Connected(ipc.Node{Version: ipc.Version}, boottime.Now())
 		return c, c.deliver
 	}
 }

@@ -58,7 +58,7 @@ func (c *Client) connect(ctx context.Context) error {
 		return ErrClosed
 	}
 	c.conn, c.socket, c.redialing = s, s, false
-	c.session.Connected(s.version, boottime.Now())
+	c.session.Connected(ipc.Node{Version: s.version}, boottime.Now())
 	c.tellLocked()
 	c.ensureReaderLocked()
 	c.mu.Unlock()

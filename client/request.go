@@ -41,7 +41,17 @@ type Request struct {
 }
 
 // Check returns what is wrong with r, if anything. [Client.Acquire] calls it.
-func (r *Request) Check() error { return (*ipc.Request)(r).Check() }
+func (r *Request) Check() error {
+	request := r.toIPC()
+	return request.Check()
+}
+
+func (r *Request) toIPC() ipc.Request {
+	return ipc.Request{
+		Name: r.Name, Also: r.Also, Shared: r.Shared, Limit: r.Limit, Try: r.Try,
+		HoldAtLeast: r.HoldAtLeast, HoldOnFailure: r.HoldOnFailure, Label: r.Label, Program: r.Program, PID: r.PID,
+	}
+}
 
 // Outcome is how the work under a lock ended, for [Lock.Finish].
 type Outcome uint8

@@ -34,7 +34,7 @@ func (m *Machine) adopt(v *View, now clock.Time) {
 		m.peers[i].id = member.ID
 	}
 	for _, k := range known {
-		k.report, k.ackedUs = nil, 0
+		k.report, k.ackedUs, k.unboundAt = nil, 0, 0
 		if p, ok := v.Find(k.id); ok {
 			m.peers[p] = k
 		} else if k.id != m.state.ID {
@@ -81,7 +81,7 @@ func (m *Machine) carryContacts(old *View, now clock.Time) {
 		at, known := old.Find(member.ID)
 		wasActive := known && old.Members[at].State == Active
 		switch p := &m.peers[i]; {
-		case wasActive && member.State == Suspended:
+		case wasActive && member.State == Suspended && !p.latest.StepsAside:
 			p.strike(now)
 		case member.State == Active && (!wasActive || old.Members[at].Incarnation != member.Incarnation):
 			p.unansweredSince, p.accusedAt, p.dead = 0, 0, false // its silence counts from here

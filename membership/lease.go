@@ -45,7 +45,7 @@ func (m *Machine) heartbeat(report *Report, now clock.Time) Message {
 
 // report returns what the node has to say; m.said itself if nothing changed.
 func (m *Machine) report(now clock.Time) *Report {
-	r := Report{Name: m.state.Name, Addr: m.addr, Incarnation: m.incarnation, Wish: m.wish, Speaks: m.speaks, DiskFailing: m.diskFailing}
+	r := Report{Name: m.state.Name, Addr: m.addr, Incarnation: m.incarnation, Wish: m.wish, Speaks: m.speaks, DiskFailing: m.diskFailing, StepsAside: m.stepsAside}
 	if v := m.state.View; v != nil {
 		reached := m.Reached(now)
 		r.Eligible = reached.Len() >= v.Majority() && m.isRecorded()
@@ -77,6 +77,9 @@ func (m *Machine) hasEnded(mine Incarnation) bool {
 func (m *Machine) Quorate(now clock.Time) bool {
 	return m.state.View != nil && m.Reached(now).Len() >= m.state.View.Majority()
 }
+
+// WasQuorate is Quorate as of the last tick or news.
+func (m *Machine) WasQuorate() bool { return m.quorate }
 
 // Reached returns the members that the node has two-way contact with.
 func (m *Machine) Reached(now clock.Time) (reached lock.Set) {
@@ -129,7 +132,7 @@ func (m *Machine) acknowledge(p lock.Peer, incarnation Incarnation, now clock.Ti
 
 // onHeartbeat answers a heartbeat, and reports whether it held anything new.
 func (m *Machine) onHeartbeat(from ID, msg *Message, now clock.Time) (news bool) {
-	ack := Message{Kind: Ack, Sent: msg.Sent}
+	ack := Message{Kind: Ack, Sent: msg.Sent, Bound: m.state.Vote.Value != nil}
 	p := m.find(from)
 	if p == nil && len(m.strangers) < lock.MaxPeers {
 		m.strangers = append(m.strangers, peer{id: from})
@@ -174,6 +177,9 @@ func (m *Machine) onAck(from ID, msg *Message, now clock.Time) (news bool) {
 	if msg.Epoch != m.epoch() {
 		return news
 	}
+	if !msg.Bound {
+		p.unboundAt = max(p.unboundAt, msg.Sent)
+	}
 	if msg.Incarnation == m.incarnation && m.incarnationEnd != 0 {
 		m.extendLease(p, msg.Sent)
 	}
@@ -203,11 +209,33 @@ func (m *Machine) extendLease(by *peer, sent clock.Time) {
 	for i := range m.peers {
 		m.times = append(m.times, m.peers[i].ackedUs)
 	}
-	slices.Sort(m.times)
-	if since := m.times[len(m.times)-v.Majority()]; since != 0 && since.Add(v.Lease) > m.leaseEnd {
+	if since := m.majorityTime(); since != 0 && since.Add(v.Lease) > m.leaseEnd {
 		m.leaseEnd = since.Add(v.Lease)
 		m.incarnationEnd = m.leaseEnd
 	}
+}
+
+// NewestAt returns a time at which the node's view was still the newest, or 0 if it knows of
+// none. A majority has since answered it without having accepted a successor.
+func (m *Machine) NewestAt(now clock.Time) clock.Time {
+	if m.state.View == nil {
+		return 0
+	}
+	m.times = m.times[:0]
+	for i := range m.peers {
+		if p := &m.peers[i]; p.id == m.state.ID && m.state.Vote.Value == nil {
+			m.times = append(m.times, now)
+		} else {
+			m.times = append(m.times, p.unboundAt)
+		}
+	}
+	return m.majorityTime()
+}
+
+// majorityTime returns the latest time that a majority of m.times have reached.
+func (m *Machine) majorityTime() clock.Time {
+	slices.Sort(m.times)
+	return m.times[len(m.times)-m.state.View.Majority()]
 }
 
 // checkIncarnation ends an incarnation whose lease has lapsed, before any news can revive it.

@@ -45,6 +45,7 @@ type Machine struct {
 
 	incarnation    Incarnation
 	wish           Wish
+	stepsAside     bool
 	needsView      bool         // the caller asked for one
 	leaseEnd       clock.Time   // of incarnation; 0 before its first lease
 	incarnationEnd clock.Time   // when incarnation ends unless its lease is extended; 0 until it is active
@@ -75,13 +76,14 @@ type Machine struct {
 
 // peer is what a node knows of another, or of itself.
 type peer struct {
-	id       ID
-	report   *Report    // its latest heartbeat in this epoch, or nil
-	latest   Report     // its latest heartbeat of any epoch
-	reportAt clock.Time // when any heartbeat last arrived
-	contact  clock.Time // when we sent the last heartbeat that it answered, or 0
-	stored   uint64
-	ackedUs  clock.Time // when we sent the last heartbeat that it acknowledged in this epoch, or 0
+	id        ID
+	report    *Report    // its latest heartbeat in this epoch, or nil
+	latest    Report     // its latest heartbeat of any epoch
+	reportAt  clock.Time // when any heartbeat last arrived
+	contact   clock.Time // when we sent the last heartbeat that it answered, or 0
+	stored    uint64
+	ackedUs   clock.Time // when we sent the last heartbeat that it acknowledged in this epoch, or 0
+	unboundAt clock.Time // when we sent the last that it answered in this epoch without being Bound, or 0
 	contactState
 }
 
@@ -181,6 +183,12 @@ func (m *Machine) Suspect(id ID, now clock.Time) {
 		p.noteProbe(now) // as if one had been lost with the link
 		m.Tick(now)
 	}
+}
+
+// StepAside says whether the node asks to be suspended.
+func (m *Machine) StepAside(aside bool, now clock.Time) {
+	m.stepsAside = aside
+	m.Tick(now)
 }
 
 // NeedView asks for a new view, changed or not.

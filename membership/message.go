@@ -12,7 +12,7 @@ type Kind uint8
 
 const (
 	Heartbeat Kind = iota // Sent, Report
-	Ack                   // Sent as it came, Stored; Incarnation, if that incarnation's lease is extended
+	Ack                   // Sent as it came, Stored, Bound; Incarnation, if that incarnation's lease is extended
 	Announce              // View: the newest that the sender knows
 	Prepare               // Ballot; Incarnations to withdraw from
 	Promise               // Ballot; Incarnations withdrawn from; Prior and View if one was accepted
@@ -36,6 +36,7 @@ type Message struct {
 	Sent        clock.Time
 	Incarnation Incarnation
 	Report      *Report
+	Bound       bool // the sender has accepted a successor of its view
 
 	Ballot, Prior Ballot
 	Incarnations  lock.Set
@@ -72,6 +73,7 @@ type Report struct {
 	Expired     lock.Set    // the lessees that it would withdraw from
 	DiskFailing bool        // it cannot store a vote
 	Speaks      Version     // the highest
+	StepsAside  bool        // it asks to be suspended
 
 	Accused    lock.Set // the members that have stopped answering it
 	Unlinked   lock.Set // the active ones among them that no relay has reached either

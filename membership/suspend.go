@@ -42,8 +42,8 @@ func (m *Machine) planSuspensions(next *View, now clock.Time) {
 	}
 }
 
-// silent returns the active members that a majority accuses, or that have restarted,
-// or else one end of a link that no relay has mended.
+// silent returns the active members that a majority accuses, that have restarted or are
+// about to, or else one end of a link that no relay has mended.
 func (m *Machine) silent(now clock.Time) lock.Set {
 	silent := m.agreedOn(func(p lock.Peer) (accused lock.Set) {
 		if r := m.freshReport(&m.peers[p], now); r != nil {
@@ -52,7 +52,7 @@ func (m *Machine) silent(now clock.Time) lock.Set {
 		return accused.Intersect(m.active)
 	})
 	for p := range m.active.All() {
-		if r := m.freshReport(&m.peers[p], now); r != nil && r.Incarnation.Start > m.state.View.Members[p].Incarnation.Start {
+		if r := m.freshReport(&m.peers[p], now); r != nil && (r.StepsAside || r.Incarnation.Start > m.state.View.Members[p].Incarnation.Start) {
 			silent.Add(p)
 		}
 	}
@@ -95,7 +95,7 @@ func (m *Machine) weakerEnd(a, b lock.Peer, ra, rb *Report) lock.Peer {
 func (m *Machine) mayActivate(next *View, p lock.Peer, r *Report) bool {
 	member := &next.Members[p]
 	switch {
-	case !m.mayServe(r):
+	case !m.mayServe(r) || r.StepsAside:
 		return false
 	case member.State == Down:
 		return r.Incarnation.After(member.Incarnation)

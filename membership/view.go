@@ -97,8 +97,8 @@ type Version uint32
 
 // The versions that this build speaks.
 const (
-	MinVersion Version = 2
-	MaxVersion Version = 2
+	MinVersion Version = 3
+	MaxVersion Version = 3
 )
 
 // View is one agreed state of the cluster. It never changes once made.

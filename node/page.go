@@ -133,7 +133,7 @@ func (n *Node) describeLocked(c *core.Claim, key listing.Key, now clock.Time) ow
 	s, request := sessionOf(c), &c.Request
 	r := listing.Row{
 		Kind: listing.Waiter, Key: key, Host: n.name, PID: s.pid, Command: cmp.Or(ipc.ProgramName(request.Program), s.program),
-		Label: request.Label, Mode: listing.Exclusive, Limit: request.Limit, Age: now.Sub(c.Asked),
+		Label: request.Label, Mode: listing.Exclusive, Limit: request.Limit, Age: now.Sub(c.Asked) + c.Earlier,
 	}
 	if request.PID != 0 && !s.ownPIDs {
 		r.PID = request.PID
@@ -146,9 +146,9 @@ func (n *Node) describeLocked(c *core.Claim, key listing.Key, now clock.Time) ow
 	if key.Seq != 0 {
 		return ownedRow{r, s.uid}
 	}
-	r.Kind, r.Token, r.Slot, r.Age = listing.Holder, c.Token, c.Slot, now.Sub(c.Granted)
+	r.Kind, r.Token, r.Slot, r.Age = listing.Holder, c.Token, c.Slot, c.Age(now)
 	switch {
-	case c.State == core.Revoked || c.State == core.Orphaned:
+	case c.State == core.Revoked || c.State == core.Orphaned || c.State == core.Lapsed || c.State == core.Spent:
 		r.Kept = "revoked"
 	case c.State == core.Kept && c.Deadline == clock.Never:
 		r.Kept = "hold-on-failure"

@@ -58,7 +58,7 @@ func (s *session) hangUp() {
 // embed returns the node's own client.
 func (n *Node) embed() *client.Client {
 	s := &session{pid: os.Getpid(), uid: os.Geteuid(), program: ipc.ProgramName(filepath.Base(os.Args[0])), version: ipc.Version}
-	s.Session, s.callState, s.admin = core.NewSession(s, s.version, true), newCallState(n.ctx), true
+	s.Session, s.callState, s.admin = core.NewSession(s, core.Client{Version: s.version, Direct: true, Admin: true}), newCallState(n.ctx), true
 	c, deliver := attach.Client(embedded{n, s})
 	s.deliver = deliver
 	return c.(*client.Client)

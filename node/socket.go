@@ -98,11 +98,9 @@ func (n *Node) readCommands(s *session, frames *frame.Reader) error {
 		if err := frames.Read(&c.Command); err != nil {
 			return err
 		}
-		if c.Op == ipc.OpAcquire {
-			if err := c.Request.Check(); err != nil {
-				s.tell(&ipc.Event{Kind: ipc.Refused, ID: c.ID, Text: err.Error()})
-				continue
-			}
+		if err := c.Check(); err != nil {
+			s.tell(&ipc.Event{Kind: ipc.Refused, ID: c.ID, Text: err.Error()})
+			continue
 		}
 		if !n.post(&c) {
 			return n.ctx.Err()
@@ -132,7 +130,7 @@ func (n *Node) readHello(stream *netio.Socket, frames *frame.Reader) (hello ipc.
 // openSession welcomes a client. It returns nil if the node has stopped.
 func (n *Node) openSession(stream *netio.Socket, hello *ipc.Command, direct bool) *session {
 	s := &session{conn: stream.Conn.(*net.UnixConn), program: ipc.ProgramName(hello.Text), version: hello.ID}
-	s.Session = core.NewSession(s, s.version, direct)
+	s.Session = core.NewSession(s, core.Client{Version: s.version, Direct: direct})
 	s.pid, s.uid = stream.PeerCredentials()
 	s.admin = n.isAdmin(s.uid, stream)
 	s.ownPIDs = hello.PID != 0 && hello.PID != s.pid
@@ -145,6 +143,7 @@ func (n *Node) openSession(stream *netio.Socket, hello *ipc.Command, direct bool
 	s.out = netio.NewOutbox(stream, stream, clientBacklog)
 	s.callState = newCallState(n.ctx)
 	n.sessions[s] = struct{}{}
-	s.tell(&ipc.Event{Kind: ipc.Welcome, ID: s.version})
+	welcome := n.site.Welcome(s.Session)
+	s.tell(&welcome)
 	return s
 }

@@ -22,7 +22,7 @@ import (
 )
 
 // machine implements lock.Permissive. requester.go is the side that asks, and
-// responder.go the side that answers.
+// responder.go the side that answers. adopt.go takes over locks from other nodes.
 type machine struct {
 	self       lock.Peer
 	others     lock.Set
@@ -33,6 +33,7 @@ type machine struct {
 	highest uint64 // sequence number, seen or used, over all names
 	counter uint32 // fencing counter, seen or used, over all names
 	names   table
+	copies  map[uint32]*adoption // by tag, those that some peer has yet to note
 }
 
 // New returns a node's state. When the group changes, make a new one on every node,
@@ -54,25 +55,46 @@ func (m *machine) Restart(g lock.Group, carried []*lock.Waiter) {
 	for _, w := range carried {
 		m.highest = max(m.highest, w.Seq)
 		m.names.use(w.Name).queue.Add(w)
+		if w.Unconfirmed {
+			m.announce(w)
+		}
 	}
 	m.names.dropBlanks()
 	m.settleAll()
 }
 
 func (m *machine) Acquire(w *lock.Waiter, floor uint64) {
-	m.highest = max(m.highest+1, floor)
-	w.Seq = m.highest
 	e := m.names.use(w.Name)
-	e.makeWay(floor)
-	if held := e.queue.HeldAgainst(w.Mode); w.Try && (held || e.queue.FirstPatient(w.Mode) != nil) {
-		m.out.Denied = append(m.out.Denied, lock.Denial{Waiter: w, Held: held})
-		return
+	if w.Tag == 0 {
+		m.highest = max(m.highest+1, floor)
+		w.Seq = m.highest
+		e.makeWay(floor)
+		m.enqueue(e, w)
+	} else {
+		m.highest = max(m.highest, floor)
+		w.Seq = floor
+		later := e.queue.TakeBack(func(other *lock.Waiter) bool { return other.Seq > w.Seq })
+		m.enqueue(e, w)
+		for _, other := range later {
+			m.enqueue(e, other)
+		}
 	}
-	e.queue.Add(w)
 	m.settle(e)
 }
 
+// enqueue puts w at the back of the line, unless it is a try that would wait.
+func (m *machine) enqueue(e *entry, w *lock.Waiter) {
+	if held := e.queue.HeldAgainst(w.Mode); w.Try && (held || e.queue.FirstPatient(w.Mode) != nil) {
+		m.out.Denied = append(m.out.Denied, lock.Denial{Waiter: w, Held: held})
+	} else {
+		e.queue.Add(w)
+	}
+}
+
 func (m *machine) Release(w *lock.Waiter) {
+	if w.Unconfirmed {
+		delete(m.copies, w.Tag)
+	}
 	e := m.names.find(w.Name)
 	e.queue.Remove(w)
 	m.settle(e)
@@ -84,10 +106,15 @@ func (m *machine) Receive(from lock.Peer, msg lock.Message) {
 		m.onRequest(from, &msg)
 	case lock.Reply, lock.Busy:
 		m.onAnswer(from, &msg)
+	case lock.Holding:
+		m.onHolding(from, &msg)
+	case lock.Noted:
+		m.onNoted(from, &msg)
 	}
 }
 
 func (m *machine) Reconnected(p lock.Peer) {
+	m.announceAgain(p)
 	for e := range m.names.busy.All() {
 		if e.asked.Has(p) {
 			e.asked.Remove(p)

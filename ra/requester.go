@@ -38,17 +38,22 @@ func (m *machine) advanceHead(e *entry) bool {
 	}
 	e.queue.Enter(head)
 	m.out.Granted = append(m.out.Granted, head)
-	for try := e.queue.FirstTry(head.Mode); try != nil; try = e.queue.FirstTry(head.Mode) {
+	m.denyTries(e, head.Mode)
+	return true
+}
+
+// denyTries turns down the tries that conflict with a new holder.
+func (m *machine) denyTries(e *entry, mode lock.Mode) {
+	for try := e.queue.FirstTry(mode); try != nil; try = e.queue.FirstTry(mode) {
 		m.deny(e, try, true)
 	}
-	return true
 }
 
 // ask sends the head's REQUEST to each of the peers that owes it no answer.
 func (m *machine) ask(e *entry, head *lock.Waiter, peers lock.Set) {
 	// A shared try can stand behind a reader that would wait for ever. The
 	// reader then asks on the try's behalf too.
-	q := question{seq: head.Seq}
+	q := question{seq: head.Seq, tag: head.Tag}
 	if try := e.queue.FirstTry(lock.Exclusive); try != nil && !head.Try {
 		q.behind = try.Seq
 	}
@@ -57,7 +62,7 @@ func (m *machine) ask(e *entry, head *lock.Waiter, peers lock.Set) {
 	}
 	for p := range peers.Minus(e.asked).All() {
 		e.asked.Add(p)
-		m.out.Send(p, lock.Message{Kind: lock.Request, Name: e.name, Seq: q.seq, Mode: head.Mode, Try: head.Try, Behind: q.behind})
+		m.out.Send(p, lock.Message{Kind: lock.Request, Name: e.name, Seq: q.seq, Tag: q.tag, Mode: head.Mode, Try: head.Try, Behind: q.behind})
 	}
 }
 
@@ -70,7 +75,7 @@ func (m *machine) onAnswer(from lock.Peer, msg *lock.Message) {
 		return
 	}
 	head := e.queue.Head()
-	if head == nil || head.Seq != msg.Seq {
+	if head == nil || head.Seq != msg.Seq || head.Tag != msg.Tag {
 		return
 	}
 	switch {

@@ -9,6 +9,7 @@ import (
 // request is a peer's REQUEST.
 type request struct {
 	seq    uint64
+	tag    uint32
 	from   lock.Peer
 	mode   lock.Mode
 	try    bool
@@ -17,7 +18,7 @@ type request struct {
 
 func (m *machine) onRequest(from lock.Peer, msg *lock.Message) {
 	m.highest = max(m.highest, msg.Seq)
-	r := request{seq: msg.Seq, from: from, mode: msg.Mode, try: msg.Try, behind: msg.Behind}
+	r := request{seq: msg.Seq, tag: msg.Tag, from: from, mode: msg.Mode, try: msg.Try, behind: msg.Behind}
 	e := m.names.find(msg.Name)
 	if e == nil {
 		m.reply(msg.Name, r)
@@ -52,7 +53,7 @@ func (m *machine) answer(e *entry, r *request) bool {
 	switch {
 	case held || m.goesFirst(e.queue.FirstPatient(r.mode), *r):
 		if r.try || r.behind != 0 {
-			m.out.Send(r.from, lock.Message{Kind: lock.Busy, Name: e.name, Seq: r.seq, Behind: r.behind, Held: held})
+			m.out.Send(r.from, lock.Message{Kind: lock.Busy, Name: e.name, Seq: r.seq, Tag: r.tag, Behind: r.behind, Held: held})
 			r.behind = 0
 		}
 		return r.try
@@ -69,7 +70,7 @@ func (m *machine) answer(e *entry, r *request) bool {
 }
 
 func (m *machine) reply(name string, r request) {
-	m.out.Send(r.from, lock.Message{Kind: lock.Reply, Name: name, Mode: r.mode, Seq: r.seq, Counter: m.counter})
+	m.out.Send(r.from, lock.Message{Kind: lock.Reply, Name: name, Mode: r.mode, Seq: r.seq, Tag: r.tag, Counter: m.counter})
 }
 
 // goesFirst reports whether a local waiter, if there is one, is earlier than r.

@@ -36,6 +36,7 @@ type entry struct {
 
 type question struct {
 	seq, behind uint64
+	tag         uint32
 }
 
 func (e *entry) forget(p lock.Peer) {

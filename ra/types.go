@@ -25,7 +25,7 @@ type (
 	// Mode is [Exclusive] or [Shared].
 	Mode = lock.Mode
 	// Output is the work for the caller, who empties it: Sends to deliver, and the
-	// waiters that were Granted or Denied. Unused may just be discarded.
+	// waiters that were Granted or Denied. Adopted follows Adopt, and Unused may just be discarded.
 	Output = lock.Output
 	// Envelope is a Message and the peer To whom it goes.
 	Envelope = lock.Envelope

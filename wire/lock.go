@@ -22,7 +22,8 @@ func lockFields(c *frame.Codec, m *lock.Message) {
 	} else {
 		frame.Uint(c, &m.Counter)
 	}
-	if m.Kind == lock.SlotsTaken || m.Kind.IsAccount() {
+	frame.Uint(c, &m.Tag)
+	if m.Kind.HasData() {
 		c.String(&m.Data, lock.MaxData)
 	}
 }

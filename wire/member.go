@@ -17,6 +17,7 @@ func messageFields(c *frame.Codec, m *membership.Message) {
 	case membership.Ack:
 		frame.Uint(c, &m.Sent)
 		frame.Record(c, &m.Incarnation, incarnationFields)
+		c.Bool(&m.Bound)
 	case membership.Doubt:
 		setFields(c, &m.Incarnations)
 	case membership.Announce:
@@ -48,6 +49,7 @@ func reportFields(c *frame.Codec, r *membership.Report) {
 	setFields(c, &r.Distrusted)
 	c.Bool(&r.Connects)
 	frame.Uint(c, &r.Load)
+	c.Bool(&r.StepsAside)
 }
 
 func viewFields(c *frame.Codec, v *membership.View) {

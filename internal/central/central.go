@@ -7,11 +7,26 @@
 // until all reports are in. The same report repairs a lost connection.
 package central
 
-import "github.com/ralock/ralock/internal/lock"
+import (
+	"cmp"
+
+	"github.com/ralock/ralock/internal/lock"
+)
+
+// key names one of a node's waiters.
+type key struct {
+	seq uint64
+	tag uint32
+}
+
+func keyOf(w *lock.Waiter) key  { return key{w.Seq, w.Tag} }
+func keyIn(m *lock.Message) key { return key{m.Seq, m.Tag} }
+
+func (k key) compare(o key) int { return cmp.Or(cmp.Compare(k.seq, o.seq), cmp.Compare(k.tag, o.tag)) }
 
 // New makes one node's instance for a view, and sends its first report.
 func New(g lock.Group, carried []*lock.Waiter, out *lock.Output) lock.Algorithm {
-	n := &node{out: out, waiters: make(map[uint64]*lock.Waiter, len(carried))}
+	n := &node{out: out, waiters: make(map[key]*lock.Waiter, len(carried))}
 	n.Restart(g, carried)
 	return n
 }
@@ -24,7 +39,7 @@ func (n *node) Restart(g lock.Group, carried []*lock.Waiter) {
 		coordinatorAt: g.Coordinator,
 		waiters:       n.waiters,
 		asking:        map[string]int{},
-		kept:          map[uint64]uint32{},
+		kept:          map[key]uint32{},
 	}
 	if g.Self == n.coordinatorAt {
 		n.coordinator = newCoordinator(g, func(to lock.Peer, m lock.Message) {

@@ -28,16 +28,17 @@ type coordinator struct {
 
 // client is what the coordinator knows of one peer.
 type client struct {
-	requests map[uint64]*request // by the peer's Seq
-	serial   uint32              // of the next message
-	reports  uint64              // how many have begun
+	requests map[key]*request
+	serial   uint32         // of the next message
+	reports  uint64         // how many have begun
+	unsent   []lock.Message // Noted, until its first report is whole
 }
 
 // request stands in line for a peer's waiter. Its Waiter.Seq counts arrivals.
 type request struct {
 	lock.Waiter
 	peer    lock.Peer
-	peerSeq uint64
+	key     key
 	carried bool               // from the last view
 	report  uint64             // the peer's last report that mentioned it
 	line    *line              // nil while it is early
@@ -53,7 +54,7 @@ type line struct {
 func newCoordinator(g lock.Group, answer func(lock.Peer, lock.Message)) *coordinator {
 	c := &coordinator{answer: answer, lines: map[string]*line{}, unreported: g.Peers, maxCounter: g.MaxCounter}
 	for p := range g.Peers.All() {
-		c.clients[p].requests = map[uint64]*request{}
+		c.clients[p].requests = map[key]*request{}
 	}
 	return c
 }
@@ -72,8 +73,11 @@ func (c *coordinator) receive(from lock.Peer, m lock.Message) {
 	switch m.Kind {
 	case lock.Request, lock.Holding:
 		c.mention(from, m)
+		if m.Held {
+			a.unsent = append(a.unsent, lock.Message{Kind: lock.Noted, Mode: m.Mode, Seq: m.Seq, Tag: m.Tag, Name: m.Name})
+		}
 	case lock.Release:
-		if r := a.requests[m.Seq]; r != nil {
+		if r := a.requests[keyIn(&m)]; r != nil {
 			name := r.Name
 			c.serve(name, c.drop(r))
 		}
@@ -88,12 +92,28 @@ func (c *coordinator) receive(from lock.Peer, m lock.Message) {
 			}
 		}
 	}
+	if len(a.unsent) > 0 {
+		c.sendNoted(from)
+	}
+}
+
+// sendNoted waits for a peer's report. Until then, the list for that peer would not
+// be made from what the coordinator knows.
+func (c *coordinator) sendNoted(to lock.Peer) {
+	if c.unreported.Has(to) {
+		return
+	}
+	unsent := c.clients[to].unsent
+	c.clients[to].unsent = nil
+	for _, m := range unsent {
+		c.answer(to, m)
+	}
 }
 
 // mention handles a Request or a Holding, whether new or repeated.
 func (c *coordinator) mention(from lock.Peer, m lock.Message) {
 	a := &c.clients[from]
-	if r := a.requests[m.Seq]; r != nil {
+	if r := a.requests[keyIn(&m)]; r != nil {
 		r.report = a.reports
 		if r.Held && m.Kind == lock.Request {
 			c.sendGrant(r) // the first may have been lost
@@ -102,16 +122,16 @@ func (c *coordinator) mention(from lock.Peer, m lock.Message) {
 	}
 	r := c.spareRequests.take()
 	r.Waiter = lock.Waiter{Name: m.Name, Mode: m.Mode, Try: m.Try, Held: m.Kind == lock.Holding, Owner: r}
-	r.peer, r.peerSeq, r.report, r.carried = from, m.Seq, a.reports, c.unreported.Has(from)
+	r.peer, r.key, r.report, r.carried = from, keyIn(&m), a.reports, c.unreported.Has(from)
 	r.link.Value = r
-	a.requests[m.Seq] = r
+	a.requests[keyIn(&m)] = r
 	switch {
 	case r.Held:
 		r.line = c.lineFor(r.Name)
 		r.line.Add(&r.Waiter)
 		r.line.holders.Push(&r.link)
 	case c.unreported.Empty():
-		c.admit(r)
+		c.arrive(r)
 	default:
 		c.early.Push(&r.link)
 	}
@@ -144,14 +164,26 @@ func (c *coordinator) begin() {
 		}
 	}
 	slices.SortFunc(carried, func(a, b *request) int {
-		return cmp.Or(cmp.Compare(a.peerSeq, b.peerSeq), cmp.Compare(a.peer, b.peer))
+		return cmp.Or(a.key.compare(b.key), cmp.Compare(a.peer, b.peer))
 	})
 	for _, r := range carried {
 		c.admit(r)
 	}
 	for r := range c.early.All() {
 		c.early.Remove(&r.link)
-		c.admit(r)
+		c.arrive(r)
+	}
+}
+
+// arrive admits a request. One that has waited on another node goes ahead of later ones.
+func (c *coordinator) arrive(r *request) {
+	var later []*lock.Waiter
+	if r.key.tag != 0 {
+		later = c.lineFor(r.Name).TakeBack(func(w *lock.Waiter) bool { return w.Owner.(*request).key.seq > r.key.seq })
+	}
+	c.admit(r)
+	for _, w := range later {
+		c.admit(w.Owner.(*request))
 	}
 }
 
@@ -200,11 +232,11 @@ func (c *coordinator) grant(r *request) {
 }
 
 func (c *coordinator) sendGrant(r *request) {
-	c.answer(r.peer, lock.Message{Kind: lock.Grant, Mode: r.Mode, Counter: r.Counter, Seq: r.peerSeq, Name: r.Name})
+	c.answer(r.peer, lock.Message{Kind: lock.Grant, Mode: r.Mode, Counter: r.Counter, Seq: r.key.seq, Tag: r.key.tag, Name: r.Name})
 }
 
 func (c *coordinator) deny(r *request, held bool) {
-	c.answer(r.peer, lock.Message{Kind: lock.Busy, Mode: r.Mode, Held: held, Seq: r.peerSeq, Name: r.Name})
+	c.answer(r.peer, lock.Message{Kind: lock.Busy, Mode: r.Mode, Held: held, Seq: r.key.seq, Tag: r.key.tag, Name: r.Name})
 	c.drop(r)
 }
 
@@ -217,7 +249,7 @@ func (c *coordinator) drop(r *request) *line {
 		l.holders.Remove(&r.link)
 		l.Remove(&r.Waiter)
 	}
-	delete(c.clients[r.peer].requests, r.peerSeq)
+	delete(c.clients[r.peer].requests, r.key)
 	return l
 }
 

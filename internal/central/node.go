@@ -1,7 +1,6 @@
 package central
 
 import (
-	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -15,9 +14,9 @@ type node struct {
 	coordinatorAt lock.Peer
 	coordinator   *coordinator // nil unless this node is the coordinator
 
-	waiters map[uint64]*lock.Waiter // holders too, by Seq
-	asking  map[string]int          // how many of a name's waiters have no grant
-	kept    map[uint64]uint32       // by Seq, the counters of grants that found the door shut
+	waiters map[key]*lock.Waiter // holders too
+	asking  map[string]int       // how many of a name's waiters have no grant
+	kept    map[key]uint32       // the counters of grants that found the door shut
 	open    bool
 
 	seq     uint64 // the highest used
@@ -26,15 +25,24 @@ type node struct {
 }
 
 func (n *node) Acquire(w *lock.Waiter, floor uint64) {
-	w.Seq = max(floor, n.seq+1)
+	w.Seq = floor
+	if w.Tag == 0 {
+		w.Seq = max(floor, n.seq+1)
+	}
+	n.add(w)
+	n.send(describe(w))
+}
+
+func (n *node) Adopt(w *lock.Waiter) {
+	w.Held, w.Unconfirmed = true, true
 	n.add(w)
 	n.send(describe(w))
 }
 
 func (n *node) Release(w *lock.Waiter) {
-	if n.waiters[w.Seq] == w {
+	if n.waiters[keyOf(w)] == w {
 		n.remove(w)
-		n.send(lock.Message{Kind: lock.Release, Seq: w.Seq, Name: w.Name})
+		n.send(lock.Message{Kind: lock.Release, Seq: w.Seq, Tag: w.Tag, Name: w.Name})
 	}
 }
 
@@ -49,7 +57,7 @@ func (n *node) Receive(from lock.Peer, m lock.Message) {
 
 func (n *node) Reconnected(p lock.Peer) {
 	if p == n.coordinatorAt && n.coordinator == nil {
-		n.report(slices.SortedFunc(maps.Values(n.waiters), func(a, b *lock.Waiter) int { return cmp.Compare(a.Seq, b.Seq) }))
+		n.report(slices.SortedFunc(maps.Values(n.waiters), func(a, b *lock.Waiter) int { return keyOf(a).compare(keyOf(b)) }))
 	}
 }
 
@@ -58,8 +66,8 @@ func (n *node) Allow(open bool) {
 	if !open || len(n.kept) == 0 {
 		return
 	}
-	for _, seq := range slices.Sorted(maps.Keys(n.kept)) {
-		n.enter(n.waiters[seq], n.kept[seq])
+	for _, k := range slices.SortedFunc(maps.Keys(n.kept), key.compare) {
+		n.enter(n.waiters[k], n.kept[k])
 	}
 	clear(n.kept)
 }
@@ -96,9 +104,9 @@ func (n *node) Held(p lock.Peer) iter.Seq2[string, lock.Mode] {
 	}
 }
 
-// answered handles the coordinator's Grant or Busy.
+// answered handles the coordinator's Grant, Busy or Noted.
 func (n *node) answered(m lock.Message) {
-	w := n.waiters[m.Seq]
+	w := n.waiters[keyIn(&m)]
 	if m.Kind == lock.Grant {
 		n.counter = max(n.counter, m.Counter)
 	}
@@ -106,7 +114,9 @@ func (n *node) answered(m lock.Message) {
 	case w == nil && m.Kind == lock.Grant:
 		// A report can repeat a try whose Busy is still on its way, and the
 		// repeat can win. Nobody else would ever give that grant back.
-		n.send(lock.Message{Kind: lock.Release, Seq: m.Seq, Name: m.Name})
+		n.send(lock.Message{Kind: lock.Release, Seq: m.Seq, Tag: m.Tag, Name: m.Name})
+	case w != nil && m.Kind == lock.Noted && w.Unconfirmed:
+		n.out.Adopted = append(n.out.Adopted, w)
 	case w == nil || n.granted(w):
 	case m.Kind == lock.Busy:
 		n.remove(w)
@@ -116,7 +126,7 @@ func (n *node) answered(m lock.Message) {
 		if n.open {
 			n.enter(w, m.Counter)
 		} else {
-			n.kept[w.Seq] = m.Counter
+			n.kept[keyOf(w)] = m.Counter
 		}
 	}
 }
@@ -130,13 +140,13 @@ func (n *node) enter(w *lock.Waiter, counter uint32) {
 }
 
 func (n *node) granted(w *lock.Waiter) bool {
-	_, kept := n.kept[w.Seq]
+	_, kept := n.kept[keyOf(w)]
 	return w.Held || kept
 }
 
 func (n *node) add(w *lock.Waiter) {
 	n.seq = max(n.seq, w.Seq)
-	n.waiters[w.Seq] = w
+	n.waiters[keyOf(w)] = w
 	if !w.Held {
 		n.asking[w.Name]++
 	}
@@ -147,8 +157,8 @@ func (n *node) remove(w *lock.Waiter) {
 		n.stopAsking(w.Name)
 	}
 	w.Held = false
-	delete(n.waiters, w.Seq)
-	delete(n.kept, w.Seq)
+	delete(n.waiters, keyOf(w))
+	delete(n.kept, keyOf(w))
 }
 
 func (n *node) stopAsking(name string) {
@@ -189,7 +199,7 @@ func (n *node) send(m lock.Message) {
 
 func describe(w *lock.Waiter) lock.Message {
 	if w.Held {
-		return lock.Message{Kind: lock.Holding, Mode: w.Mode, Seq: w.Seq, Name: w.Name}
+		return lock.Message{Kind: lock.Holding, Held: w.Unconfirmed, Mode: w.Mode, Seq: w.Seq, Tag: w.Tag, Name: w.Name}
 	}
-	return lock.Message{Kind: lock.Request, Mode: w.Mode, Try: w.Try, Seq: w.Seq, Name: w.Name}
+	return lock.Message{Kind: lock.Request, Mode: w.Mode, Try: w.Try, Seq: w.Seq, Tag: w.Tag, Name: w.Name}
 }

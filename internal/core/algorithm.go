@@ -17,9 +17,7 @@ import (
 // DefaultAlgorithm is the algorithm of a new cluster.
 const DefaultAlgorithm = "ra"
 
-const centralAlgorithm = membership.Central
-
-var algorithms = map[string]lock.New{DefaultAlgorithm: ra.New, centralAlgorithm: central.New}
+var algorithms = map[string]lock.New{DefaultAlgorithm: ra.New, membership.Central: central.New}
 
 // CheckAlgorithm returns an error for an algorithm that this build lacks.
 func CheckAlgorithm(name string) error {
@@ -32,6 +30,9 @@ func CheckAlgorithm(name string) error {
 // Connected says that the link to a node was made, or made again.
 func (s *Site) Connected(id membership.ID, now Now) {
 	s.Update(now, func(m *membership.Machine, t clock.Time) { m.Connected(id, t) })
+	if p, ok := s.position(id); ok { // first, so that no copy of a broken lock is noted before
+		s.repeatBreaks(p)
+	}
 	if p, ok := s.peer(id); ok {
 		s.algorithm.Reconnected(p)
 		s.collect()
@@ -63,11 +64,15 @@ func (s *Site) Receive(m *Message, now Now) {
 
 func (s *Site) receive(m *Message) {
 	switch {
+	case m.Kind == lock.Broken:
+		s.onBroken(&m.Message)
 	case s.view == nil || m.Epoch > s.view.Epoch:
 		if len(s.early) > 0 && s.early[0].Epoch < m.Epoch {
 			s.early = nil // that view is over already
 		}
 		s.early = append(s.early, *m)
+	case m.Kind == lock.Moved: // a later view is as good as the sender's
+		s.onMoved(&m.Message)
 	case m.Epoch < s.view.Epoch:
 	case m.Kind.IsAccount():
 		if p, ok := s.position(m.Peer); ok {
@@ -119,6 +124,7 @@ func (s *Site) position(id membership.ID) (lock.Peer, bool) {
 func (s *Site) restartAlgorithm() {
 	s.lists = s.carryLists(s.Members.View())
 	s.unbarForView()
+	s.restartAdoptions()
 	s.view, s.open, s.suspended, s.asked = s.Members.View(), false, lock.Set{}, lock.Set{}
 	// Unless it is active, the node keeps its waiters in line and lets none enter.
 	s.group = lock.Group{Peers: lock.FirstPeers(1), MaxCounter: s.maxCounter}
@@ -172,13 +178,17 @@ func (s *Site) carried() []*lock.Waiter {
 // follow each change to one claim, before another claim is changed.
 func (s *Site) collect() {
 	d := &s.decided
-	for granted, denied := 0, 0; granted < len(d.Granted) || denied < len(d.Denied); {
-		if granted < len(d.Granted) {
+	for granted, denied, adopted := 0, 0, 0; granted+denied+adopted < len(d.Granted)+len(d.Denied)+len(d.Adopted); {
+		switch {
+		case granted < len(d.Granted):
 			s.onGranted(d.Granted[granted])
 			granted++
-		} else {
+		case denied < len(d.Denied):
 			s.onDenied(d.Denied[denied])
 			denied++
+		default:
+			s.onAdopted(d.Adopted[adopted])
+			adopted++
 		}
 	}
 	s.out.LockMessages = slices.Grow(s.out.LockMessages, len(d.Sends))
@@ -191,14 +201,15 @@ func (s *Site) collect() {
 		s.accounts.unused = append(s.accounts.unused, d.Unused...)
 	}
 	d.Sends, d.Granted, d.Denied, d.Unused = reuse(d.Sends), reuse(d.Granted), reuse(d.Denied), reuse(d.Unused)
+	d.Adopted = reuse(d.Adopted)
 }
 
 // noteSend lists a use that is being permitted, or awaits a sign of life from a peer that is asked.
 func (s *Site) noteSend(e *lock.Envelope) {
 	switch e.Kind {
-	case lock.Reply:
+	case lock.Reply, lock.Noted:
 		s.lists[e.To].add(e.Name, e.Mode)
-	case lock.Request, lock.SlotQuery:
+	case lock.Request, lock.SlotQuery, lock.Holding:
 		s.asked.Add(e.To)
 		s.probeAt = min(s.probeAt, s.now.Lease.Add(membership.ProbeAfter))
 	}

@@ -56,7 +56,7 @@ func (s *Site) isHeld(b *bar) bool {
 // onBarred deals with a claim whose step is barred.
 func (s *Site) onBarred(c *Claim, b *bar) {
 	switch current := &c.steps[c.at]; {
-	case current.kind == trySlot || current.kind == awaitSlot: // another slot may be free
+	case current.kind.isSlot(): // another slot may be free
 		s.releaseSteps(c, func(step *step) bool { return step == current })
 		s.querySlots(c)
 	case c.Request.Try:

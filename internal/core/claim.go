@@ -2,32 +2,40 @@ package core
 
 import (
 	"slices"
+	"time"
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/internal/list"
-	"github.com/ralock/ralock/membership"
 )
 
 // State is where a claim stands.
 //
-//	Parked <-> Waiting --grant--> Held --release, with a hold--> Kept
-//	                               |--connection ends--> Orphaned --deadline, with a hold--> Kept
-//	                               '--break, or the end of the node's lease--> Revoked
+//	Parked <-> Waiting --grant--> Held <--confirm-- Adopting
+//	                               |--release, with a hold--> Kept
+//	                               |--connection ends--> Orphaned -------.
+//	                               '--break, or the end of the           |--deadline--> Lapsed
+//	                                  node's lease--> Revoked -----------'
 //
-// Every state can lead to Ended, and an Orphaned claim can be Revoked.
+// Every state can lead to Ended, and an Orphaned claim can be Revoked. On a suspended
+// node, a copy that may have moved is Spent on its way to Ended.
 type State uint8
 
 const (
 	Ended    State = iota // not yet made, or over
 	Parked                // out of line until the node is in better shape
 	Waiting               // in line for one of its steps
+	Adopting              // a copy of a lock from another connection, not yet confirmed
 	Held                  // its client may work
 	Orphaned              // its client is out of reach, and may work until its lease ends
 	Revoked               // its client has been told to stop
 	Kept                  // the node holds it, after its client has finished
+	Lapsed                // its client has stopped, or has moved in a view that this node may not know
+	Spent                 // it waits for the next view
 	states
 )
+
+func (state State) isWorking() bool { return state >= Adopting && state <= Revoked }
 
 // Claim is a client's request for a lock, until the lock is free again. The
 // caller may read it. Its memory is used again once it has ended, so a caller
@@ -36,10 +44,14 @@ type Claim struct {
 	ID      uint64 // rises with each claim of this process
 	Session *Session
 	Request ipc.Request
+	Hold    Hold
+	Resumed bool // it is a copy
 
 	State   State
 	Asked   clock.Time
 	Granted clock.Time
+	// Earlier is how long it had waited on other connections or, for a copy, been held.
+	Earlier time.Duration
 	Token   uint64
 	Slot    int // of a semaphore
 	// Deadline is when a try gives up, or a lock that is no longer Held is freed.
@@ -47,9 +59,16 @@ type Claim struct {
 	Deadline clock.Time
 	Outcome  ipc.Outcome
 	WasLost  bool
+	// ExitStatus is its program's, if HasExitStatus.
+	ExitStatus    int
+	HasExitStatus bool
 
-	clientID uint64
-	lastLook bool // its wait has run out
+	clientID     uint64
+	cluster      uint64 // on a copy's receipt
+	mayHaveMoved bool
+	hasSlot      bool
+	wasRevoked   bool
+	lastLook     bool // its wait has run out
 
 	steps  []step
 	at     int     // the step that it waits for
@@ -59,6 +78,7 @@ type Claim struct {
 
 	place         int // in the heap of deadlines, from 1
 	link, tryLink list.Link[Claim]
+	stateLink     list.Link[Claim] // in the site's list of those that are Adopting, Lapsed or Spent
 }
 
 // Holds reports whether the claim has been granted, and still keeps others out.
@@ -66,10 +86,12 @@ func (c *Claim) Holds() bool { return c.State >= Held }
 
 func (c *Claim) waits() bool { return c.State == Parked || c.State == Waiting }
 
+func (c *Claim) isListed() bool { return c.State != Adopting }
+
 // Claims returns the claims on a name, or all if it is empty, oldest first.
 func (s *Site) Claims(name string) (claims []*Claim) {
 	for c := range s.claims.All() {
-		if name == "" || c.Request.Name == name || slices.Contains(c.Request.Also, name) {
+		if c.isListed() && (name == "" || c.Request.Name == name || slices.Contains(c.Request.Also, name)) {
 			claims = append(claims, c)
 		}
 	}
@@ -78,27 +100,59 @@ func (s *Site) Claims(name string) (claims []*Claim) {
 
 // Counts returns how many claims hold a lock, and how many wait.
 func (s *Site) Counts() (held, waiting int) {
-	return s.working() + s.counts[Kept], s.counts[Parked] + s.counts[Waiting]
+	for _, count := range s.counts[Held:] {
+		held += count
+	}
+	return held, s.counts[Parked] + s.counts[Waiting]
 }
-
-// working returns how many claims a client may be working under.
-func (s *Site) working() int { return s.counts[Held] + s.counts[Orphaned] + s.counts[Revoked] }
 
 func (s *Site) setState(c *Claim, state State) {
-	s.counts[c.State]--
-	s.counts[state]++
+	switch c.State {
+	case Adopting:
+		s.adopting.Remove(&c.stateLink)
+	case Lapsed:
+		s.lapsed.Remove(&c.stateLink)
+	case Spent:
+		s.spent.Remove(&c.stateLink)
+	}
+	s.count(c, -1)
 	c.State = state
+	s.count(c, +1)
 }
 
-func (s *Site) acquire(session *Session, id uint64, r *ipc.Request) {
-	cost := loadOf(r)
-	if why := s.overload(session, cost); why != "" {
-		s.tell(session, ipc.Event{Kind: ipc.Refused, ID: id, Text: why})
+func (s *Site) count(c *Claim, change int) {
+	s.counts[c.State] += change
+	if c.State.isWorking() {
+		s.working += change
+		if !c.canResume() {
+			s.unresumable += change
+		}
+	}
+}
+
+func (s *Site) acquire(session *Session, m *ipc.Command) {
+	if s.turnsAway(session) {
+		s.tell(session, ipc.Event{Kind: ipc.Unavailable, ID: m.ID, Text: leaving})
 		return
 	}
-	if s.wish == membership.Leave {
-		s.tell(session, ipc.Event{Kind: ipc.Unavailable, ID: id, Text: leaving})
+	c := s.newClaim(session, m)
+	if c == nil {
 		return
+	}
+	if c.Request.Try {
+		s.setDeadline(c, s.now.Lease.Add(2*s.timing().Lease))
+	}
+	if s.serves(c) {
+		s.enqueue(c)
+	}
+}
+
+// newClaim returns a parked claim for a command's request, or else refuses it.
+func (s *Site) newClaim(session *Session, m *ipc.Command) *Claim {
+	cost := loadOf(&m.Request)
+	if why := s.overload(session, cost); why != "" {
+		s.tell(session, ipc.Event{Kind: ipc.Refused, ID: m.ID, Text: why})
+		return nil
 	}
 	c := s.spare
 	s.spare = nil
@@ -106,19 +160,24 @@ func (s *Site) acquire(session *Session, id uint64, r *ipc.Request) {
 		c = new(Claim)
 	}
 	s.lastClaim++
-	*c = Claim{ID: s.lastClaim, Session: session, Request: *r, Asked: s.now.Lease, clientID: id}
-	c.link.Value, c.tryLink.Value = c, c
+	*c = Claim{ID: s.lastClaim, Session: session, Request: m.Request, Asked: s.now.Lease, Earlier: m.Earlier.Age, clientID: m.ID}
+	if session.clientID != 0 {
+		c.Hold = Hold{session.clientID, m.ID}
+	}
+	c.link.Value, c.tryLink.Value, c.stateLink.Value = c, c, c
 	s.setState(c, Parked)
 	s.claims.Push(&c.link)
-	session.claims[id] = c
+	session.claims[m.ID] = c
 	s.load, session.load = s.load.plus(cost), session.load.plus(cost)
+	return c
+}
 
-	if r.Try {
-		s.setDeadline(c, s.now.Lease.Add(2*s.timing().Lease))
+// Age returns how long a claim has waited or, once granted, been held, on any connection.
+func (c *Claim) Age(now clock.Time) time.Duration {
+	if c.Holds() && !c.Resumed {
+		return now.Sub(c.Granted)
 	}
-	if s.wish == membership.Serve {
-		s.enqueue(c)
-	}
+	return now.Sub(c.Asked) + c.Earlier
 }
 
 // grant lets in a claim that has taken all its steps.
@@ -127,25 +186,27 @@ func (s *Site) grant(c *Claim) {
 	c.Granted = s.now.Lease
 	s.clearDeadline(c)
 	s.note(Entered, c)
+	s.tellStanding(c.Session)
 	s.tell(c.Session, ipc.Event{
 		Kind: ipc.Granted, ID: c.clientID, Token: c.Token, Lease: s.lease(c.Session),
-		Slot: c.Slot, HasSlot: c.Request.Limit > 0 && c.Session.version >= ipc.Version2,
+		Slot: c.Slot, HasSlot: c.Request.Limit > 0 && c.Session.Version >= ipc.Version2,
 	})
 }
 
 // release ends a client's part in a claim. The node keeps the lock if a hold applies.
 func (s *Site) release(c *Claim, outcome ipc.Outcome) {
+	s.unbind(c)
 	if c.waits() {
 		s.end(c)
 		return
 	}
 	c.Outcome = outcome
 	s.note(Finished, c)
-	until := c.Granted.Add(c.Request.HoldAtLeast)
+	until := s.now.Lease.Add(c.Request.HoldAtLeast - c.Age(s.now.Lease))
 	if outcome == ipc.Failed && c.Request.HoldOnFailure {
 		until = clock.Never
 	}
-	if c.State == Revoked || outcome == ipc.Unused || until <= s.now.Lease {
+	if c.State == Revoked || c.State == Adopting || c.wasRevoked || outcome == ipc.Unused || until <= s.now.Lease {
 		s.end(c)
 		return
 	}
@@ -159,22 +220,28 @@ func (s *Site) orphan(c *Claim) {
 		s.setState(c, Orphaned)
 		s.note(Orphan, c)
 	}
-	s.setDeadline(c, c.Session.promised)
+	if c.State != Lapsed {
+		s.setDeadline(c, c.Session.promised)
+	}
 }
 
 // refuse ends a claim that waits, and tells its client why.
 func (s *Site) refuse(c *Claim, kind ipc.EventKind, why string) {
 	s.end(c)
 	s.tell(c.Session, ipc.Event{Kind: kind, ID: c.clientID, Text: why})
-	delete(c.Session.claims, c.clientID)
 }
 
 func (s *Site) end(c *Claim) {
+	s.unbind(c)
+	if c.mayHaveMoved && c.State != Spent && s.Members.IsSuspended() {
+		s.spend(c)
+		return
+	}
 	if c.Holds() {
 		s.note(Freed, c)
-		if s.Members.IsSuspended() {
-			s.accountChanged(s.self())
-		}
+	}
+	if !c.waits() && s.Members.IsSuspended() {
+		s.accountChanged(s.self())
 	}
 	s.withdraw(c)
 	s.setState(c, Ended)

@@ -4,7 +4,6 @@ import (
 	"container/heap"
 
 	"github.com/ralock/ralock/internal/clock"
-	"github.com/ralock/ralock/internal/ipc"
 )
 
 // deadlines is a heap of the claims that have one.
@@ -59,10 +58,8 @@ func (s *Site) clearDeadline(c *Claim) {
 func (s *Site) sweep() {
 	for s.deadlines.first() <= s.now.Lease {
 		switch c := s.deadlines[0]; c.State {
-		case Orphaned, Revoked: // its client must have stopped by now
-			delete(c.Session.claims, c.clientID)
-			s.noteLoss(c)
-			s.release(c, ipc.Failed)
+		case Orphaned, Revoked:
+			s.lapse(c)
 		case Kept:
 			s.end(c)
 		default:
@@ -70,5 +67,9 @@ func (s *Site) sweep() {
 		}
 		s.collect()
 	}
+	s.freeLapsed()
+	s.askToFreeSpent()
+	s.forgetBreaks()
+	s.reviewRemote()
 	s.reviewTries()
 }

@@ -3,7 +3,9 @@ package core
 // AppendClaims appends all claims, oldest first. With room for them it allocates nothing.
 func (s *Site) AppendClaims(claims []*Claim) []*Claim {
 	for c := range s.claims.All() {
-		claims = append(claims, c)
+		if c.isListed() {
+			claims = append(claims, c)
+		}
 	}
 	return claims
 }

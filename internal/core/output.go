@@ -52,6 +52,7 @@ const (
 	Entered  ChangeKind = iota // it was granted
 	Lost                       // it was taken from its client
 	Orphan                     // its client's connection ended
+	Moved                      // its client has gone on under another copy
 	Finished                   // its client's part is over
 	Freed                      // it keeps nobody out any more
 )

@@ -1,31 +1,53 @@
 package core
 
 import (
+	"slices"
+
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/ipc"
 )
 
+const brokenByOperator = "an operator broke it"
+
 // RevokeAll takes every lock from its client, as the end of a lease would.
 func (s *Site) RevokeAll(why string, now Now) {
 	s.begin(now)
-	for _, c := range s.Claims("") {
-		s.revoke(c, why)
+	for _, c := range slices.Collect(s.claims.All()) {
+		s.dismiss(c, why)
 	}
 	s.finish()
 }
 
-// Break revokes one lock, for an operator. A client that runs a program cannot always stop
-// it, and may be dead while it lives on; such a lock is freed only by its release.
+// Break revokes one lock, for an operator, with all its copies on every node.
 func (s *Site) Break(c *Claim, now Now) {
 	s.begin(now)
+	if hold := c.Hold; c.canResume() && c.State != Kept {
+		s.spreadBreak(hold, s.now.Lease.Add(2*s.timing().Lease))
+	} else {
+		s.breakCopy(c)
+	}
+	s.finish()
+}
+
+// breakCopy revokes a lock. A client that runs a program cannot always stop it, and may be
+// dead while it lives on; such a lock is freed only by its release.
+func (s *Site) breakCopy(c *Claim) {
 	awaitsRelease := c.State == Held && c.Request.Program != ""
 	if c.State != Revoked {
-		s.revoke(c, "an operator broke it")
+		s.dismiss(c, brokenByOperator)
 	}
 	if awaitsRelease {
 		s.setDeadline(c, clock.Never)
 	}
-	s.finish()
+}
+
+// dismiss revokes a lock, and also turns away a copy that is not confirmed yet.
+func (s *Site) dismiss(c *Claim, why string) {
+	if c.State == Adopting {
+		s.refuse(c, ipc.Lost, why)
+		s.collect()
+	}
+	s.revoke(c, why)
 }
 
 func (s *Site) revoke(c *Claim, why string) {
@@ -33,6 +55,7 @@ func (s *Site) revoke(c *Claim, why string) {
 	case Held, Orphaned:
 		// The client hears this before any later lease, which therefore does not cover c.
 		s.setState(c, Revoked)
+		c.wasRevoked = true
 		s.noteLoss(c)
 		s.tell(c.Session, ipc.Event{Kind: ipc.Lost, ID: c.clientID, Text: why})
 		s.setDeadline(c, c.Session.promised)

@@ -125,6 +125,10 @@ func (s *Site) onSlotNews(from lock.Peer, m *lock.Message) {
 	if c == nil {
 		return
 	}
+	if m.Kind == lock.SlotFreed && m.Held { // or it could wait for that slot, while others come free
+		s.querySlots(c)
+		return
+	}
 	search := c.search
 	if m.Kind == lock.SlotsTaken {
 		search.unanswered.Remove(from)

@@ -5,57 +5,92 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/list"
 )
 
-// Session is one client's connection, on the socket or within the process.
+// Client is who is at the other end of a session.
+type Client struct {
+	Version uint64 // of the socket protocol
+	Direct  bool   // there is no tunnel in between, so it is on this machine
+	Remote  bool   // it came to the node's port, and could go to another member's
+
+	// Identity owns the client's durable holds: a user's name, "key:NAME" for a client
+	// key, or "key:NAME/USER" for a user behind a client agent.
+	Identity   string
+	Admin      bool
+	Host, User string // for listings
+}
+
+// May reports whether the client may end what an identity holds.
+func (c *Client) May(identity string) bool {
+	return c.Admin || identity == c.Identity || strings.HasPrefix(c.Identity, "key:") && strings.HasPrefix(identity, c.Identity+"/")
+}
+
+// Session is one client's connection, on the socket, over TLS or within the process.
 type Session struct {
 	Owner any // the caller's
+	Client
 
-	version  uint64
-	direct   bool
-	claims   map[uint64]*Claim // by the client's id; nil once closed
+	closed   bool
+	claims   map[uint64]*Claim // by the client's id, while the client may rely on them
 	load     load
 	asked    clock.Time // the latest reading of the client's clock
 	promised clock.Time // on this node's clock; no lease of this client runs past it
+
+	// The client's secret id, or 0 if it cannot resume; and which of its connections this is.
+	clientID, attempt uint64
+	told              ipc.Node
+	heardAt           clock.Time
+	remoteLink        list.Link[Session]
 }
 
-// NewSession returns a session that speaks a version of the socket protocol. A direct
-// one has no tunnel in between, and so is on this machine.
-func NewSession(owner any, version uint64, direct bool) *Session {
-	return &Session{Owner: owner, version: version, direct: direct, claims: map[uint64]*Claim{}}
+// NewSession returns the session of a client that has just connected.
+func NewSession(owner any, client Client) *Session {
+	return &Session{Owner: owner, Client: client, claims: map[uint64]*Claim{}}
 }
 
 // Closed reports whether the session is over.
-func (s *Session) Closed() bool { return s.claims == nil }
+func (s *Session) Closed() bool { return s.closed }
 
 // Claim returns the open claim with a client's id, or nil.
 func (s *Session) Claim(id uint64) *Claim { return s.claims[id] }
 
-// Handle carries out a client's command, other than a hello or a call. The request
-// of an acquire has been checked, and now was read after the command arrived.
+// Handle carries out a client's command, other than a hello or a call. The command
+// has been checked, and now was read after it arrived.
 func (s *Site) Handle(session *Session, m *ipc.Command, now Now) {
-	if session.Closed() {
+	s.begin(now)
+	if session.closed {
 		return
 	}
-	s.begin(now)
 	session.asked = max(session.asked, m.Sent)
+	s.hear(session)
 	switch c := session.claims[m.ID]; {
 	case m.Op == ipc.OpRenew:
 		s.tell(session, ipc.Event{Kind: ipc.Renewed, Lease: s.lease(session)})
-	case m.Op == ipc.OpAcquire && c == nil:
-		s.acquire(session, m.ID, &m.Request)
-	case m.Op == ipc.OpAcquire:
-		s.tell(session, ipc.Event{Kind: ipc.Refused, Text: fmt.Sprintf("the id %d is in use", m.ID)})
+	case m.Op == ipc.OpAttach:
+		s.attach(session, m.ID, m.Attempt)
+	case m.Op == ipc.OpMoved:
+		s.announceMove(session, m.ID, m.Unstarted)
+	case m.Op == ipc.OpDetach:
 		s.close(session, false)
+	case m.Op == ipc.OpGone:
+		s.close(session, true)
+	case m.HasRequest() && c != nil:
+		s.drop(session, fmt.Sprintf("the id %d is in use", m.ID))
+	case m.Op == ipc.OpAcquire:
+		s.acquire(session, m)
+	case m.Op == ipc.OpResume:
+		s.adopt(session, m)
 	case c == nil: // it crossed a refusal
 	case m.Op == ipc.OpRelease:
 		if m.Lapsed {
 			s.noteLoss(c)
 		}
-		delete(session.claims, m.ID)
+		c.ExitStatus, c.HasExitStatus = m.ExitStatus, m.HasExitStatus
 		s.release(c, m.Outcome)
 	case m.Op == ipc.OpExpire:
 		s.expire(c)
@@ -72,25 +107,44 @@ func (s *Site) Close(session *Session, gone bool, now Now) {
 	s.finish()
 }
 
+// drop ends a session from this side.
+func (s *Site) drop(session *Session, why string) {
+	s.tell(session, ipc.Event{Kind: ipc.Refused, Text: why})
+	s.close(session, false)
+}
+
 func (s *Site) close(session *Session, gone bool) {
+	if session.closed {
+		return
+	}
+	session.closed = true
+	s.remote.Remove(&session.remoteLink)
 	claims := slices.SortedFunc(maps.Values(session.claims), func(a, b *Claim) int { return cmp.Compare(b.ID, a.ID) })
-	session.claims = nil
 	// Waiters go first, and the newest first, or they would enter as others left.
 	for _, c := range claims {
-		if c.waits() {
-			s.release(c, ipc.Unused)
+		if !c.Holds() {
+			s.end(c)
 			s.collect()
 		}
 	}
 	for _, c := range claims {
 		switch {
 		case !c.Holds():
-		case gone:
+		case gone && !c.Resumed: // a program under a resumed lock does not share the new connection
 			s.release(c, ipc.Failed)
 		default:
 			s.orphan(c)
 		}
 		s.collect()
+	}
+	s.forgetIfEmpty(session)
+}
+
+// unbind says that a claim's client has no more to do with it.
+func (s *Site) unbind(c *Claim) {
+	if session := c.Session; session.claims[c.clientID] == c {
+		delete(session.claims, c.clientID)
+		s.forgetIfEmpty(session)
 	}
 }
 
@@ -100,7 +154,7 @@ func (s *Site) lease(session *Session) ipc.Lease {
 	t, end := s.timing(), s.Members.LeaseEnd()
 	session.promised = max(session.promised, end)
 	left, margin := end.Sub(s.now.Lease), t.Margin()
-	if !session.direct { // its clock may be another machine's, and 1.1 times as slow
+	if !session.Direct { // its clock may be another machine's, and 1.1 times as slow
 		margin = max(margin, left/11)
 	}
 	gone := max(0, session.asked.Add(left-margin))
@@ -108,7 +162,7 @@ func (s *Site) lease(session *Session) ipc.Lease {
 }
 
 func (s *Site) tell(session *Session, e ipc.Event) {
-	if !session.Closed() {
+	if !session.closed {
 		s.out.Events = append(s.out.Events, Event{session, e})
 	}
 }

@@ -5,8 +5,8 @@
 //
 // A request arrives in a session (session.go) and becomes a claim (claim.go),
 // which takes its steps (steps.go) in the algorithm (algorithm.go), and keeps out of
-// what a suspended member may hold (bar.go). Whatever the
-// caller must do about it comes out as one [Output].
+// what a suspended member may hold (bar.go). A lock can move here from another node
+// (adopt.go), and away again (moved.go). Whatever the caller must do about it comes out as one [Output].
 package core
 
 import (
@@ -48,17 +48,30 @@ type Site struct {
 	maxCounter    uint32
 	early         []Message // from a view that has not reached this node yet
 
-	claims    list.List[Claim] // in order of arrival
-	tries     list.List[Claim] // those that wait and have a deadline
-	deadlines deadlines
-	lastClaim uint64
-	counts    [states]int
-	load      load
+	claims      list.List[Claim] // in order of arrival
+	tries       list.List[Claim] // those that wait and have a deadline
+	deadlines   deadlines
+	lastClaim   uint64
+	counts      [states]int
+	working     int // the claims that a client may be working under
+	unresumable int // those of them whose client cannot resume
+	load        load
 	// The last claim to end is used again once the caller has seen the output,
 	// which gives an embedded node about a quarter more locks of one name.
 	ended, spare *Claim
 
 	slots slots
+
+	// Locks that move between nodes.
+	sessions                map[uint64][]*Session // by the client's secret id, while open or relied on
+	adopting, lapsed, spent list.List[Claim]
+	lastTag                 uint32
+	breaks                  breaks
+	restart                 restart
+
+	remote      list.List[Session] // those that may have claims
+	remoteDueAt clock.Time
+	wasFit      bool
 
 	// What the other lessees may be using. Only an active node keeps track.
 	lists     []useList // by position in the view
@@ -74,6 +87,7 @@ type Site struct {
 // New returns a site. Only tests set maxCounter below lock.MaxCounter.
 func New(members *membership.Machine, maxCounter uint32, now Now) *Site {
 	s := &Site{Members: members, maxCounter: maxCounter, incarnation: members.Incarnation(), slots: newSlots(), now: now, probeAt: clock.Never}
+	s.sessions, s.breaks.until = map[uint64][]*Session{}, map[Hold]clock.Time{}
 	s.restartAlgorithm()
 	s.Tick(now)
 	return s
@@ -82,7 +96,7 @@ func New(members *membership.Machine, maxCounter uint32, now Now) *Site {
 // Tick lets time pass.
 func (s *Site) Tick(now Now) {
 	if now.Lease >= s.probeAt {
-		if s.counts[Waiting] > 0 {
+		if s.counts[Waiting]+s.counts[Adopting] > 0 {
 			s.Members.Probe(s.asked, now.Lease)
 		}
 		s.asked, s.probeAt = lock.Set{}, clock.Never
@@ -113,9 +127,10 @@ func (s *Site) finish() {
 	if s.algorithm.Counter() >= s.maxCounter-s.maxCounter/4 && s.Members.Participates() {
 		s.Members.NeedView(s.now.Lease)
 	}
-	if s.wish != s.Members.Wish() && (s.working() == 0 || s.wish == membership.Serve) {
+	if s.wish != s.Members.Wish() && (s.working == 0 || s.wish == membership.Serve) {
 		s.Members.SetWish(s.wish, s.now.Lease)
 	}
+	s.stepAsideIfDrained()
 	if s.view != s.Members.View() || s.incarnation != s.Members.Incarnation() {
 		s.follow()
 	}
@@ -135,6 +150,7 @@ func (s *Site) follow() {
 		}
 	}
 	if s.view != s.Members.View() {
+		s.freeSpent()
 		if s.Members.IsSuspended() { // a waiter must not keep others out of what it has taken on its way
 			for _, c := range slices.Collect(s.claims.All()) {
 				s.startOver(c)
@@ -145,6 +161,7 @@ func (s *Site) follow() {
 	if !s.open && s.mayGrant() {
 		s.allow(true)
 		s.liftBars()
+		s.confirmAll()
 	}
 	s.sweep()
 	s.giveAccounts()

@@ -25,6 +25,7 @@ type slots struct {
 // pool is the slots of one semaphore that this node's claims have.
 type pool struct {
 	taken     slotSet
+	copies    []int      // the slots that a further claim has too, once for each
 	listeners []listener // at most one for each node, since it holds the gate
 }
 
@@ -62,12 +63,22 @@ func (s *Site) takeSlot(c *Claim) {
 	if s.slots.pools[name] == nil {
 		s.slots.pools[name] = &pool{}
 	}
-	s.slots.pools[name].taken.add(c.Slot)
+	p := s.slots.pools[name]
+	if p.taken.has(c.Slot) {
+		p.copies = append(p.copies, c.Slot)
+	}
+	p.taken.add(c.Slot)
+	c.hasSlot = true
 	s.slots.lastName, s.slots.lastSlot = name, c.Slot
 }
 
 func (s *Site) freeSlot(c *Claim) {
 	p := s.slots.pools[c.Request.Name]
+	c.hasSlot = false
+	if i := slices.Index(p.copies, c.Slot); i >= 0 {
+		p.copies = slices.Delete(p.copies, i, i+1)
+		return
+	}
 	p.taken.remove(c.Slot)
 	if p.taken == (slotSet{}) {
 		delete(s.slots.pools, c.Request.Name)
@@ -76,7 +87,7 @@ func (s *Site) freeSlot(c *Claim) {
 	p.listeners = nil
 	for _, l := range listeners {
 		if c.Slot < l.limit {
-			s.send(l.peer, lock.Message{Kind: lock.SlotFreed, Seq: l.query, Counter: uint32(c.Slot)})
+			s.send(l.peer, lock.Message{Kind: lock.SlotFreed, Seq: l.query, Counter: uint32(c.Slot), Held: c.mayHaveMoved || c.Resumed})
 		} else {
 			p.listeners = append(p.listeners, l)
 		}
@@ -98,8 +109,9 @@ func (s *Site) onSlotQuery(from lock.Peer, m *lock.Message) {
 // slotSet has a bit for each slot.
 type slotSet [ipc.MaxLimit / 8]byte
 
-func (s *slotSet) add(slot int)    { s[slot/8] |= 1 << (slot % 8) }
-func (s *slotSet) remove(slot int) { s[slot/8] &^= 1 << (slot % 8) }
+func (s *slotSet) has(slot int) bool { return s[slot/8]&(1<<(slot%8)) != 0 }
+func (s *slotSet) add(slot int)      { s[slot/8] |= 1 << (slot % 8) }
+func (s *slotSet) remove(slot int)   { s[slot/8] &^= 1 << (slot % 8) }
 
 func (s *slotSet) encode() string { return strings.TrimRight(string(s[:]), "\x00") }
 
@@ -119,7 +131,7 @@ func (s slotSet) union(other *slotSet) slotSet {
 // firstFree goes round the slots below limit, from start, to one that is not in s.
 func (s slotSet) firstFree(start, limit int) (slot int, ok bool) {
 	for i := range limit {
-		if slot := (start + i) % limit; s[slot/8]&(1<<(slot%8)) == 0 {
+		if slot := (start + i) % limit; !s.has(slot) {
 			return slot, true
 		}
 	}

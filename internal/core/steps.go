@@ -16,6 +16,7 @@ type step struct {
 	lock.Waiter
 	kind  stepKind
 	asked bool // it is in the algorithm, waiting or held
+	noted bool // it is a copy, and all know of it in this view
 }
 
 type stepKind uint8
@@ -26,6 +27,8 @@ const (
 	trySlot                   // any slot of a semaphore that is free now; having one ends the list
 	awaitSlot                 // the first slot to come free
 )
+
+func (k stepKind) isSlot() bool { return k == trySlot || k == awaitSlot }
 
 func newStep(kind stepKind, name string, mode lock.Mode, try bool) step {
 	return step{kind: kind, Waiter: lock.Waiter{Name: name, Mode: mode, Try: try}}
@@ -57,11 +60,10 @@ func (s *Site) enqueue(c *Claim) {
 }
 
 func (s *Site) takeStep(c *Claim) {
-	switch c.steps[c.at].kind {
-	case keep, pass:
-		s.ask(c)
-	case trySlot, awaitSlot:
+	if c.steps[c.at].kind.isSlot() {
 		s.startSlotSearch(c)
+	} else {
+		s.ask(c)
 	}
 }
 
@@ -69,7 +71,12 @@ func (s *Site) takeStep(c *Claim) {
 func (s *Site) ask(c *Claim) {
 	step := &c.steps[c.at]
 	step.Owner, step.asked = c, true
-	s.algorithm.Acquire(&step.Waiter, s.now.Micros)
+	floor := s.now.Micros
+	if c.Earlier > 0 && c.at == 0 && !step.Try { // it takes up the place that it had elsewhere
+		floor -= min(floor, uint64(c.Age(s.now.Lease).Microseconds()))
+		step.Tag = s.newTag()
+	}
+	s.algorithm.Acquire(&step.Waiter, floor)
 }
 
 func (s *Site) onGranted(w *lock.Waiter) {
@@ -87,8 +94,8 @@ func (s *Site) onGranted(w *lock.Waiter) {
 // advance moves a claim on from the step that it has just been given.
 func (s *Site) advance(c *Claim) {
 	w := &c.steps[c.at].Waiter
-	switch kind := c.steps[c.at].kind; {
-	case kind == trySlot || kind == awaitSlot:
+	switch {
+	case c.steps[c.at].kind.isSlot():
 		s.takeSlot(c)
 		s.releaseSteps(c, func(step *step) bool { return step.kind == pass })
 		s.grant(c)
@@ -139,7 +146,7 @@ func (s *Site) withdraw(c *Claim) {
 	s.releaseSteps(c, func(*step) bool { return true })
 	s.endSlotSearch(c)
 	s.clearBar(c)
-	if c.Holds() && c.Request.Limit > 0 {
+	if c.hasSlot {
 		s.freeSlot(c)
 	}
 }

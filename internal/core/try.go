@@ -63,7 +63,7 @@ func (s *Site) reviewTry(c *Claim, troubled bool) {
 		s.barTry(c, c.bar)
 	case c.lastLook && troubled:
 		s.giveUp(c)
-	case c.State == Parked && !troubled:
+	case c.State == Parked && !troubled && s.serves(c):
 		s.clearBar(c)
 		s.enqueue(c)
 	}

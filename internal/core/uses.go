@@ -109,13 +109,13 @@ func (s *Site) carryLists(next *membership.View) []useList {
 	if s.lists == nil || next.Epoch != s.view.Epoch+1 { // others have entered without this node's consent
 		return lists
 	}
-	seesEntries := next.Algorithm != centralAlgorithm || next.Coordinator == s.Members.ID()
+	seesEntries := next.Algorithm != membership.Central || next.Coordinator == s.Members.ID()
 	for p := range next.Lessees().Minus(s.selfSet()).All() {
 		suspended := next.Suspended().Has(p)
 		if seesEntries || suspended {
 			lists[p] = s.lastList(next.Lessee(p))
 		}
-		if suspended || next.Algorithm != centralAlgorithm {
+		if suspended || next.Algorithm != membership.Central {
 			lists[p].digestGranted()
 		}
 	}

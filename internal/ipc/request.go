@@ -21,11 +21,13 @@ const (
 	MaxLabel     = 256
 	MaxLimit     = 1024
 	MaxProgram   = 255
-	MaxHold      = 366 * 24 * time.Hour
+	MaxHold      = 366 * 24 * time.Hour // also a time to live, a grace and a period
+	MaxOwner     = 256
+	MaxAttempts  = 1000
+	MinPeriod    = time.Second
 )
 
-// Request describes a lock to take. Package client documents the fields in its
-// own Request, which converts to this one, so the two cannot drift apart.
+// Request describes a lock to take. Package client documents the fields.
 type Request struct {
 	Name          string
 	Also          []string
@@ -37,9 +39,19 @@ type Request struct {
 	Label         string
 	Program       string
 	PID           int
+
+	Grace    time.Duration
+	OncePer  time.Duration
+	Period   uint64 // which period of OncePer it is, by the client's clock
+	Attempts int    // starts in a period; 0 is 1
+
+	// Owner asks for a durable hold rather than a lock under a lease.
+	Owner string
+	TTL   time.Duration // 0 is for ever
 }
 
-func (r *Request) fields(c *frame.Codec) {
+// fields leaves out the groups at the end that say nothing, unless others follow.
+func (r *Request) fields(c *frame.Codec, whole bool) {
 	c.String(&r.Name, MaxText) // Check gives the better message
 	c.Bool(&r.Shared)
 	frame.Uint(c, &r.Limit)
@@ -48,18 +60,36 @@ func (r *Request) fields(c *frame.Codec) {
 	c.Bool(&r.HoldOnFailure)
 	c.String(&r.Program, MaxText)
 	frame.Uint(c, &r.PID)
-	if c.More(r.Version() >= Version2) {
+	if c.More(whole || r.Version() >= Version2) {
 		c.String(&r.Label, MaxText)
 		frame.Slice(c, &r.Also, 4*MaxNames, func(c *frame.Codec, name *string) { c.String(name, MaxText) })
 	}
+	if c.More(whole || r.hasDurableFields()) {
+		frame.Uint(c, &r.Grace)
+		frame.Uint(c, &r.OncePer)
+		frame.Uint(c, &r.Period)
+		frame.Uint(c, &r.Attempts)
+		c.String(&r.Owner, MaxText)
+		frame.Uint(c, &r.TTL)
+	}
+}
+
+func (r *Request) hasDurableFields() bool {
+	return r.Grace != 0 || r.OncePer != 0 || r.Period != 0 || r.Attempts != 0 || r.Owner != "" || r.TTL != 0
 }
 
 // Version returns the oldest version of the protocol that can carry r.
 func (r *Request) Version() uint64 {
-	if r.Label != "" || len(r.Also) > 0 {
+	if r.Label != "" || len(r.Also) > 0 || r.hasDurableFields() {
 		return Version2
 	}
 	return Version1
+}
+
+// IsRecorded reports whether a lock under a lease has records in the ledger, so that
+// its grant and its release wait for the members' disks.
+func (r *Request) IsRecorded() bool {
+	return r.HoldAtLeast > 0 || r.HoldOnFailure || r.Grace > 0 || r.OncePer > 0
 }
 
 // Names returns each of r's names once, in the order that every node takes them.
@@ -87,7 +117,31 @@ func (r *Request) Check() error {
 	case r.PID < 0:
 		return fmt.Errorf("%d is not a process id", r.PID)
 	}
-	return cmp.Or(CheckName(r.Name), checkAlso(r.Also), checkText("label", r.Label, MaxLabel))
+	return cmp.Or(CheckName(r.Name), checkAlso(r.Also), checkText("label", r.Label, MaxLabel), r.checkDurable())
+}
+
+func (r *Request) checkDurable() error {
+	switch {
+	case !r.hasDurableFields():
+		return nil
+	case r.Grace < 0 || r.Grace > MaxHold:
+		return fmt.Errorf("the grace must be from 0 to a year, not %v", r.Grace)
+	case r.TTL < 0 || r.TTL > MaxHold:
+		return fmt.Errorf("the time to live must be from 0 to a year, not %v", r.TTL)
+	case r.OncePer != 0 && (r.OncePer < MinPeriod || r.OncePer > MaxHold):
+		return fmt.Errorf("the period must be from a second to a year, not %v", r.OncePer)
+	case r.Attempts < 0 || r.Attempts > MaxAttempts:
+		return fmt.Errorf("the attempts must be from 1 to %d, not %d", MaxAttempts, r.Attempts)
+	case r.Attempts > 0 && r.OncePer == 0:
+		return errors.New("attempts are counted in a period, and there is none")
+	case r.OncePer > 0 && (r.Shared || r.Limit > 0):
+		return errors.New("a job that runs once in a period takes its lock alone, not shared or with a limit")
+	case r.TTL > 0 && r.Owner == "":
+		return errors.New("only a hold that has an owner has a time to live")
+	case r.Owner != "" && r.IsRecorded():
+		return errors.New("a hold that has an owner runs no work, so it takes no grace, period or further hold")
+	}
+	return checkText("owner", r.Owner, MaxOwner)
 }
 
 func checkAlso(names []string) error {

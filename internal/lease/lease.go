@@ -1,40 +1,58 @@
 // Package lease is the client's side of the socket protocol, as a pure state
 // machine. Package client and the simulator both run it.
 //
-// One lease covers all of a client's locks. The node counts it from the time
-// that the client put on its latest question, so an answer that is read late
-// promises no more than it should. The rules are:
+// One lease covers all the locks that a connection's node has granted or confirmed.
+// The node counts it from the time that the client put on its latest question, so an
+// answer that is read late promises no more than it should. The rules are:
 //
 //   - work starts only on a lease that is not yet due for renewal;
-//   - once the clock passes the lease's Stop, every held lock is lost, whatever
+//   - once the clock passes a lease's Stop, every lock under it is lost, whatever
 //     arrives later;
 //   - the work under a lost lock must be over by the Gone known at that moment.
+//
+// claim.go has the life of one request, resume.go how it outlives a connection, and
+// renew.go when to ask for a lease or look for another node.
 package lease
 
 import (
+	"time"
+
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/ipc"
 )
 
-// Client is one client's claims, and the lease that covers them. It starts with
+// Client is one client's claims, and the leases that cover them. It starts with
 // no connection. After each event, the caller takes the commands
 // and the settled claims, and looks at Wake.
 type Client struct {
-	version uint64 // of the connection, or 0 if there is none
-	lastID  uint64
-	claims  map[uint64]*Claim // those that have not ended
-	granted []*Claim          // in the state Granted, unless they have ended since
-	held    int
+	id      uint64
+	attempt uint64   // counts the connections
+	node    ipc.Node // zero if there is no connection
 
-	lease   ipc.Lease
-	renewAt clock.Time // clock.Never while a question is unanswered
+	lastID   uint64
+	claims   map[uint64]*Claim // those that have not ended
+	granted  []*Claim          // on a lease too old to go by, unless they have ended since
+	held     int               // in the state Held
+	covered  int               // under the connection's lease
+	resuming int               // under a former one
+	strays   []ipc.Command     // OpMoved for claims that ended while there was no connection
+	// dueAt is when the first claim may reach a deadline of its own: the Stop of a
+	// former lease, or the end of its wait for an outcome to be recorded.
+	dueAt clock.Time
+
+	lease ipc.Lease
+	grace time.Duration // of the latest lease, which tells the cluster's pace
+	renewal
 
 	commands []ipc.Command
 	settled  []*Claim
 }
 
-// New returns a client with no connection.
-func New() *Client { return &Client{claims: map[uint64]*Claim{}} }
+// New returns a client with no connection. Its id must be random and kept secret, since
+// it names the client's locks to every node. With 0, the client cannot resume.
+func New(id uint64) *Client {
+	return &Client{id: id, claims: map[uint64]*Claim{}, dueAt: clock.Never, grace: time.Second, renewal: newRenewal()}
+}
 
 // TakeCommands returns the commands to send, in order, and goes on in the
 // memory of spare.
@@ -57,46 +75,64 @@ func (c *Client) TakeSettled() []*Claim {
 
 // Wake returns when Tick is next due.
 func (c *Client) Wake() clock.Time {
-	switch {
-	case c.held > 0:
-		return min(c.renewAt, c.lease.Stop)
-	case len(c.granted) > 0:
-		return c.renewAt
+	if len(c.claims) == 0 {
+		return clock.Never
 	}
-	return clock.Never
+	wake := min(c.dueAt, c.nextQuestion())
+	if c.covered > 0 {
+		wake = min(wake, c.lease.Stop)
+	}
+	if c.node.Remote && !c.silent {
+		wake = min(wake, c.silentAt)
+	}
+	return wake
 }
 
-// LeaseEnd returns when the work under every lock, lost or not, must be over.
+// LeaseEnd returns when the connection's lease ends.
 func (c *Client) LeaseEnd() clock.Time { return c.lease.Gone }
 
-// Tick notices the end of the lease, and asks for a new one when that is due.
+// Tick notices the end of a lease, and asks for a new one when that is due.
 func (c *Client) Tick(now clock.Time) {
 	c.Check(now)
-	if c.held+len(c.granted) > 0 && now >= c.renewAt {
-		c.renewAt = clock.Never
-		c.send(ipc.Command{Op: ipc.OpRenew, Sent: now})
+	c.renew(now)
+}
+
+// Check notices the end of a lease.
+func (c *Client) Check(now clock.Time) {
+	if now < c.dueAt && (c.covered == 0 || now < c.lease.Stop) {
+		return
+	}
+	c.dueAt = clock.Never
+	for _, claim := range c.Claims() {
+		switch {
+		case !claim.holds():
+		case now >= c.leaseOf(claim).Stop:
+			claim.lapsed = true
+			c.lose(claim, claim.whyLapsed(), now)
+		case now >= claim.finishBy:
+			c.lose(claim, "its outcome could not be recorded in time", now)
+		default:
+			c.noteDeadlines(claim)
+		}
 	}
 }
 
-// Check notices the end of the lease.
-func (c *Client) Check(now clock.Time) {
-	if c.held == 0 || now < c.lease.Stop {
-		return
-	}
-	for _, claim := range c.Claims() {
-		if claim.State == Held {
-			claim.lapsed = true
-			c.lose(claim, "its lease could not be renewed in time", now)
-		}
+func (c *Client) noteDeadlines(claim *Claim) {
+	c.dueAt = min(c.dueAt, claim.finishBy)
+	if claim.resuming {
+		c.dueAt = min(c.dueAt, claim.former.Stop)
 	}
 }
 
 // Handle takes an event from the node. It ignores those of calls.
 func (c *Client) Handle(e *ipc.Event, now clock.Time) {
 	c.Check(now) // a lapse is final, whatever comes after it
-	if e.Kind == ipc.Renewed {
+	switch claim := c.claims[e.ID]; {
+	case e.Kind == ipc.Renewed:
 		c.extend(e.Lease, now)
-	} else if claim := c.claims[e.ID]; claim != nil {
+	case e.Kind == ipc.Standing:
+		c.node.Cluster, c.node.Unfit = e.Node.Cluster, e.Node.Unfit
+	case claim != nil:
 		c.handleClaim(claim, e, now)
 	}
 }
@@ -104,42 +140,23 @@ func (c *Client) Handle(e *ipc.Event, now clock.Time) {
 // extend takes a lease from the node, and lets in the grants that it covers.
 func (c *Client) extend(lease ipc.Lease, now clock.Time) {
 	c.lease.Stop, c.lease.Gone = max(c.lease.Stop, lease.Stop), max(c.lease.Gone, lease.Gone)
-	c.renewAt = lease.Renew
+	if lease.Stop > 0 {
+		c.grace = lease.Grace()
+	}
+	c.answered(lease, now)
 	// After a long wait, the question that the lease counts from is old.
 	if now >= min(lease.Renew, c.lease.Stop) {
 		return
 	}
 	for _, claim := range c.granted {
 		if claim.State == Granted {
-			claim.State = Held
-			c.held++
-			c.settled = append(c.settled, claim)
+			c.enter(claim, now)
+		} else if claim.resuming {
+			c.switchOver(claim)
 		}
 	}
 	clear(c.granted)
 	c.granted = c.granted[:0]
-}
-
-// Connected says that there is a new connection, and asks again for whatever is
-// being waited for.
-func (c *Client) Connected(version uint64, now clock.Time) {
-	c.version = version
-	for _, claim := range c.Claims() {
-		c.ask(claim, now)
-	}
-}
-
-// Disconnected says that the connection has ended. Held locks are lost, and
-// waiters wait for the next connection.
-func (c *Client) Disconnected(why string, now clock.Time) {
-	for _, claim := range c.Claims() {
-		if claim.State == Held {
-			c.lose(claim, why, now)
-		} else {
-			claim.State = Waiting
-		}
-	}
-	c.version, c.commands, c.granted, c.lease = 0, nil, nil, ipc.Lease{}
 }
 
 // Call sends an operator's call behind all earlier commands, and returns its id.
@@ -150,7 +167,7 @@ func (c *Client) Call(text string) (id uint64) {
 }
 
 func (c *Client) send(m ipc.Command) {
-	if c.version != 0 {
+	if c.node.Version != 0 {
 		c.commands = append(c.commands, m)
 	}
 }

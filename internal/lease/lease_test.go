@@ -18,8 +18,8 @@ func leaseFrom(asked clock.Time) ipc.Lease {
 
 // waiter returns a client whose one claim, with the id 1, was asked for at time 0.
 func waiter() (*Client, *Claim) {
-	c, claim := New(), &Claim{Request: ipc.Request{Name: "name"}}
-	c.Connected(ipc.Version, 0)
+	c, claim := New(0), &Claim{Request: ipc.Request{Name: "name"}}
+	c.Connected(ipc.Node{Version: ipc.Version}, 0)
 	c.Acquire(claim, 0)
 	c.TakeCommands(nil)
 	return c, claim
@@ -96,7 +96,7 @@ func TestALeaseEndsWithItsConnection(t *testing.T) {
 	if held.End != ipc.Lost || c.Deadline(held) != 2*second {
 		t.Fatalf("ended with %d, and the deadline %d", held.End, c.Deadline(held))
 	}
-	c.Connected(ipc.Version, 2*second)
+	c.Connected(ipc.Node{Version: ipc.Version}, 2*second)
 	wantCommands(t, c, ipc.Command{Op: ipc.OpAcquire, ID: 2, Sent: 2 * second, Request: waiting.Request})
 	c.Handle(&ipc.Event{Kind: ipc.Granted, ID: 2, Lease: ipc.Lease{Renew: 3 * second}}, 2*second)
 	if waiting.State == Held {
@@ -105,9 +105,9 @@ func TestALeaseEndsWithItsConnection(t *testing.T) {
 }
 
 func TestVersionOneGetsOnlyWhatItCanRead(t *testing.T) {
-	c, set := New(), &Claim{Request: ipc.Request{Name: "a", Also: []string{"b"}}}
+	c, set := New(0), &Claim{Request: ipc.Request{Name: "a", Also: []string{"b"}}}
 	c.Acquire(set, 0)
-	c.Connected(ipc.Version1, 0)
+	c.Connected(ipc.Node{Version: ipc.Version1}, 0)
 	wantCommands(t, c)
 	if set.End != TooNew {
 		t.Errorf("ended with %d", set.End)

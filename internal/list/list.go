@@ -50,6 +50,14 @@ func (s *List[T]) Front() *T {
 	return s.front.Value
 }
 
+// Back returns the newest element, or nil.
+func (s *List[T]) Back() *T {
+	if s.front == nil {
+		return nil
+	}
+	return s.front.prev.Value
+}
+
 // All yields the elements, oldest first. The loop may remove the element that
 // it was just given, and no other.
 func (s *List[T]) All() iter.Seq[*T] {

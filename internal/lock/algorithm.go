@@ -9,8 +9,13 @@ import (
 // It is a pure state machine: each method only appends to the Output that the
 // instance was made with, and the same calls give the same output.
 type Algorithm interface {
-	// Acquire queues w under a sequence number of at least floor.
+	// Acquire queues w under a sequence number of at least floor. If w has a Tag
+	// the number is floor itself, ahead of any later waiters. It must then be no try.
 	Acquire(w *Waiter, floor uint64)
+	// Adopt makes w, which has a Tag, a holder at once, even beside holders that conflict.
+	// It appears in Output.Adopted when no more can enter beside it. While it is
+	// Unconfirmed, it does so again in each view.
+	Adopt(w *Waiter)
 	// Release ends w, whether it holds or waits. A denied waiter is already gone.
 	Release(w *Waiter)
 	// Receive handles a message. One peer's messages come in the order sent.
@@ -76,6 +81,7 @@ type Output struct {
 	Sends   []Envelope
 	Granted []*Waiter
 	Denied  []Denial
+	Adopted []*Waiter
 	// Unused lists names that a Permissive algorithm may have stopped using.
 	Unused []string
 }

@@ -1,15 +1,18 @@
 package lock
 
-import "github.com/ralock/ralock/internal/list"
+import (
+	"slices"
+
+	"github.com/ralock/ralock/internal/list"
+)
 
 // Queue is the holders of one name and the line behind them. Every operation
-// takes constant time. The zero Queue is empty.
+// but TakeBack takes constant time. The zero Queue is empty.
 type Queue struct {
 	// One line for each mode and for tries, so that the first waiter of any
 	// sort is at the front of one of them.
 	patient, tries [2]list.List[Waiter]
-	holders        int32
-	mode           Mode // of the holders
+	holders        [2]int32 // by mode; copies can bring both together
 }
 
 func (q *Queue) line(w *Waiter) *list.List[Waiter] {
@@ -20,11 +23,10 @@ func (q *Queue) line(w *Waiter) *list.List[Waiter] {
 }
 
 // Add puts w at the back of the line, or among the holders if w.Held. Its Seq
-// must be above that of every waiter in line.
+// must not be below that of any waiter in line.
 func (q *Queue) Add(w *Waiter) {
 	if w.Held {
-		q.holders++
-		q.mode = w.Mode
+		q.holders[w.Mode]++
 		return
 	}
 	w.link.Value = w
@@ -34,7 +36,7 @@ func (q *Queue) Add(w *Waiter) {
 // Remove takes out a holder or a waiter.
 func (q *Queue) Remove(w *Waiter) {
 	if w.Held {
-		q.holders--
+		q.holders[w.Mode]--
 		w.Held = false
 		return
 	}
@@ -46,6 +48,26 @@ func (q *Queue) Enter(w *Waiter) {
 	q.Remove(w)
 	w.Held = true
 	q.Add(w)
+}
+
+// TakeBack removes waiters from the back of the line for as long as they are later
+// than a newcomer, and returns them in the order that they stood in.
+func (q *Queue) TakeBack(isLater func(*Waiter) bool) (taken []*Waiter) {
+	for w := q.tail(); w != nil && isLater(w); w = q.tail() {
+		q.Remove(w)
+		taken = append(taken, w)
+	}
+	slices.Reverse(taken)
+	return taken
+}
+
+func (q *Queue) tail() (last *Waiter) {
+	for _, w := range []*Waiter{q.patient[Exclusive].Back(), q.patient[Shared].Back(), q.tries[Exclusive].Back(), q.tries[Shared].Back()} {
+		if w != nil && (last == nil || w.Seq >= last.Seq) {
+			last = w
+		}
+	}
+	return last
 }
 
 // Head returns the first waiter, or nil.
@@ -60,10 +82,12 @@ func (q *Queue) FirstPatient(m Mode) *Waiter { return firstConflict(&q.patient, 
 func (q *Queue) FirstTry(m Mode) *Waiter { return firstConflict(&q.tries, m) }
 
 // HeldAgainst reports whether a holder conflicts with m.
-func (q *Queue) HeldAgainst(m Mode) bool { return q.holders > 0 && q.mode.Conflicts(m) }
+func (q *Queue) HeldAgainst(m Mode) bool {
+	return q.holders[Exclusive] > 0 || m == Exclusive && q.holders[Shared] > 0
+}
 
 // Idle reports whether nobody holds or waits.
-func (q *Queue) Idle() bool { return q.holders == 0 && q.Head() == nil }
+func (q *Queue) Idle() bool { return !q.HeldAgainst(Exclusive) && q.Head() == nil }
 
 func firstConflict(lines *[2]list.List[Waiter], m Mode) *Waiter {
 	if m == Shared {

@@ -65,11 +65,11 @@ func (h *host) lock(r ipc.Request, work time.Duration) *job { return h.lockFrom(
 
 // lockFrom starts a job on a machine, with a tunnel to this host's agent if that is another.
 func (h *host) lockFrom(machine *host, r ipc.Request, work time.Duration) *job {
-	j := &job{host: h, machine: machine, process: h.process, client: lease.New(), work: work, asked: h.world.now, done: h.site == nil}
+	j := &job{host: h, machine: machine, process: h.process, client: lease.New(0), work: work, asked: h.world.now, done: h.site == nil}
 	j.claim.Request, j.names = r, r.Names()
-	j.session = core.NewSession(j, ipc.Version, machine == h)
+	j.session = core.NewSession(j, core.Client{Version: ipc.Version, Direct: machine == h})
 	if !j.done {
-		j.client.Connected(ipc.Version, j.machine.clock())
+		j.client.Connected(ipc.Node{Version: ipc.Version}, j.machine.clock())
 		j.client.Acquire(&j.claim, j.machine.clock())
 		j.follow()
 	}
