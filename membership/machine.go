@@ -70,6 +70,9 @@ type Machine struct {
 	recordedBy             uint64 // the change that put this process in the lineage, or 0
 	diskFailing            bool
 
+	hasLedger   bool
+	ledgerEpoch uint64 // see SetLedgerEpoch
+
 	proposer
 	accuser
 }

@@ -40,7 +40,7 @@ func (m *Machine) plan(evicted lock.Set, now clock.Time) *View {
 	if !next.Recovered {
 		m.planSuspensions(next, now)
 		// A change of members restarts timers, so it waits for any failover to end.
-		if m.hearsAllLessees(next, now) {
+		if m.hearsAllLessees(next, now) && m.ledgerIsSettled() {
 			m.changeRoster(next, now)
 		}
 	}
@@ -148,6 +148,7 @@ func (m *Machine) Recover(salt uint16, now clock.Time) error {
 		return fmt.Errorf("%w: a recovery takes %d, and %d are left", ErrNoEpochs, next.Epoch-v.Epoch, v.EpochsLeft())
 	}
 	next.Recovered, next.Predecessors, next.Coordinator = true, nil, 0
+	next.Since, next.Era = next.Epoch, next.Epoch
 	survivors := m.Reached(now)
 	for i := range slices.Backward(v.Members) {
 		next.Members[i].State = Down

@@ -11,6 +11,14 @@ import (
 // Above it they are removed, so that a fleet can shrink.
 const keptMembers = 5
 
+// SetLedgerEpoch gives the epoch of the last batch that this node's ledger has
+// applied. The node proposes a change of members only if that is no older than the
+// last change: otherwise some majority of the next view might lack a record.
+// A machine that is never told has no ledger to wait for.
+func (m *Machine) SetLedgerEpoch(epoch uint64) { m.hasLedger, m.ledgerEpoch = true, epoch }
+
+func (m *Machine) ledgerIsSettled() bool { return !m.hasLedger || m.ledgerEpoch >= m.state.View.Since }
+
 // changeRoster adds or removes one member at most: only then does every
 // majority of a view overlap every majority of the next. So a newcomer takes the
 // place of a member that is down in two views.
@@ -130,12 +138,12 @@ func (v *View) add(m Member) {
 	for at < len(v.Members) && v.Members[at].ID < m.ID {
 		at++
 	}
-	v.Members = slices.Insert(v.Members, at, m)
+	v.Members, v.Since = slices.Insert(v.Members, at, m), v.Epoch
 	v.Removed = slices.DeleteFunc(v.Removed, func(r Removal) bool { return r.ID == m.ID })
 }
 
 func (v *View) remove(p lock.Peer) {
 	v.Removed = append(v.Removed, Removal{v.Members[p].ID, v.Members[p].Incarnation})
 	v.Removed = v.Removed[max(0, len(v.Removed)-MaxRemoved):]
-	v.Members = slices.Delete(v.Members, int(p), int(p)+1)
+	v.Members, v.Since = slices.Delete(v.Members, int(p), int(p)+1), v.Epoch
 }

@@ -122,6 +122,10 @@ type View struct {
 	// Vacancy says that a member was removed for a newcomer, who is yet to be admitted.
 	Vacancy bool      `json:"vacancy,omitempty"`
 	Removed []Removal `json:"removed,omitempty"` // the latest last
+	// Since is the epoch of the last change of members, and Era that of the last
+	// recovery, which is such a change too. Each is 0 if there has been none.
+	Since uint64 `json:"since,omitempty"`
+	Era   uint64 `json:"era,omitempty"`
 	// Version is spoken by every member, and never falls. It is 0 until all have been active.
 	Version Version `json:"version"`
 }
@@ -228,6 +232,8 @@ func (v *View) Check() error {
 		return fmt.Errorf("a view cannot have %d members", len(v.Members))
 	case len(v.Members)+len(v.Predecessors) > lock.MaxPeers:
 		return fmt.Errorf("a view cannot have %d predecessors", len(v.Predecessors))
+	case v.Since > v.Epoch || v.Era > v.Since:
+		return fmt.Errorf("epoch %d cannot follow a change of members in %d and a recovery in %d", v.Epoch, v.Since, v.Era)
 	case v.Former < 0 || v.Former > MaxLease:
 		return fmt.Errorf("the former lease %v is out of range", v.Former)
 	}

@@ -65,6 +65,8 @@ func viewFields(c *frame.Codec, v *membership.View) {
 	records(c, &v.Removed, membership.MaxRemoved, removalFields)
 	records(c, &v.Predecessors, lock.MaxPeers, lesseeFields)
 	frame.Uint(c, &v.Coordinator)
+	frame.Uint(c, &v.Since)
+	frame.Uint(c, &v.Era)
 	if c.Reading() {
 		if err := v.Check(); err != nil {
 			c.Failf("%w", err)
