@@ -21,7 +21,7 @@ const module = "github.com/ralock/ralock/"
 
 var pure = []string{
 	"ra", "membership", "membership/founding", "internal/core", "internal/lease", "internal/lock", "internal/central",
-	"internal/list", "internal/clock", "internal/ipc", "internal/frame", "internal/history", "internal/period",
+	"internal/list", "internal/clock", "internal/ipc", "internal/frame", "internal/ledger", "internal/history", "internal/period",
 }
 
 // standard is what pure code may import of the standard library. The functions
@@ -35,6 +35,8 @@ var standard = []string{
 var exceptions = map[string][]string{
 	// Both serve its encoding by reflection, which frame does not use.
 	"github.com/vmihailenco/msgpack/v5": {"sync", "log"},
+	// It guards a list of spare nodes.
+	"github.com/google/btree": {"sync"},
 }
 
 // forbidden is what the allowed packages have that is not pure.
@@ -103,6 +105,9 @@ func (c *checker) checkPackage(importPath string) {
 		file, err := parser.ParseFile(&c.files, filepath.Join(dir, entry.Name()), nil, parser.SkipObjectResolution)
 		if err != nil {
 			c.t.Fatal(err)
+		}
+		if file.Name.Name == "main" { // a tool that lies beside a library
+			continue
 		}
 		c.checkImports(file, exceptions[importPath])
 		// A library may have impure functions that nothing here calls.
