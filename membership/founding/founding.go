@@ -10,8 +10,9 @@
 // one that asked later found the other with its list, or with its cluster.
 //
 // That assumes that both lists are of the same hosts: at most [Terms.Size] agents
-// run until there is a cluster, and afterwards every agent's addresses include one
-// of a member.
+// run until there is a cluster, and afterwards every agent's addresses include that
+// of an agent which has it. The founders that have not heard yet can do without such
+// an address, as long as one founder keeps the cluster: they agree to no other hosts.
 //
 // This package is not a stable API.
 package founding

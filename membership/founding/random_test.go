@@ -150,11 +150,12 @@ func (w *world) mayWipe(victim *host) bool {
 	return len(w.hosts) == w.terms.Size
 }
 
-// resolve returns some hosts. If there is a cluster, one is a member, which may be the
-// asker itself, and may not know yet.
+// resolve returns some hosts. If there is a cluster, one of them has it. But while a
+// founder has it, another founder will do, though that has not heard or is the asker.
 func (w *world) resolve() (found []*host) {
 	view, hidden := w.cluster(), w.chance(w.hiding)
-	var member *host
+	var member, unaware *host
+	founderKnows := false
 	for _, i := range w.random.Perm(len(w.hosts)) {
 		h := w.hosts[i]
 		knows := h.disk.View != nil
@@ -164,12 +165,18 @@ func (w *world) resolve() (found []*host) {
 		if view == nil {
 			continue
 		}
-		if _, listed := view.Find(h.disk.ID); listed && !knows || knows && member == nil {
-			member = h
+		_, isFounder := view.Find(h.disk.ID)
+		if knows {
+			member, founderKnows = h, founderKnows || isFounder
+		} else if isFounder {
+			unaware = h
 		}
 	}
+	if founderKnows && unaware != nil {
+		return append(found, unaware)
+	}
 	if member != nil {
-		found = append(found, member)
+		return append(found, member)
 	}
 	return found
 }
