@@ -50,6 +50,7 @@ type Claim struct {
 	id       uint64
 	askedOn  uint64 // the latest attempt on which a node was sent it
 	started  bool   // it has been Held
+	expired  bool   // its wait has run out
 	lapsed   bool
 	outcome  ipc.Outcome
 	gone     clock.Time // once it is lost
@@ -74,7 +75,7 @@ func (claim *Claim) isLock() bool { return claim.Op != ipc.OpExtend && claim.Op 
 
 // Acquire starts a claim.
 func (c *Client) Acquire(claim *Claim, now clock.Time) {
-	if len(c.claims) == 0 {
+	if c.isIdle() {
 		c.probeSoon(now)
 	}
 	c.lastID++
@@ -103,10 +104,16 @@ func (c *Client) ask(claim *Claim, now clock.Time) {
 		m.Earlier = claim.earlier(now)
 	}
 	c.send(m)
+	if claim.expired {
+		c.Expire(claim)
+	}
 }
 
 // Expire has the node settle a wait that has run out.
-func (c *Client) Expire(claim *Claim) { c.send(ipc.Command{Op: ipc.OpExpire, ID: claim.id}) }
+func (c *Client) Expire(claim *Claim) {
+	claim.expired = true
+	c.send(ipc.Command{Op: ipc.OpExpire, ID: claim.id})
+}
 
 // Release ends a claim, or says that the work under a lost one has stopped. A held lock
 // that has records is then Finishing, until it is settled as Ended or Lost. Releasing it

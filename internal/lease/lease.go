@@ -43,6 +43,7 @@ type Client struct {
 	lease ipc.Lease
 	grace time.Duration // of the latest lease, which tells the cluster's pace
 	renewal
+	hasCalls bool // that await an answer
 
 	commands []ipc.Command
 	settled  []*Claim
@@ -75,7 +76,7 @@ func (c *Client) TakeSettled() []*Claim {
 
 // Wake returns when Tick is next due.
 func (c *Client) Wake() clock.Time {
-	if len(c.claims) == 0 {
+	if c.isIdle() {
 		return clock.Never
 	}
 	wake := min(c.dueAt, c.nextQuestion())
@@ -165,6 +166,17 @@ func (c *Client) Call(text string) (id uint64) {
 	c.send(ipc.Command{Op: ipc.OpCall, ID: c.lastID, Text: text})
 	return c.lastID
 }
+
+// SetCalls says whether any call awaits its answer. A remote node is watched meanwhile,
+// as it is for a waiter.
+func (c *Client) SetCalls(open bool, now clock.Time) {
+	if open && c.isIdle() {
+		c.probeSoon(now)
+	}
+	c.hasCalls = open
+}
+
+func (c *Client) isIdle() bool { return len(c.claims) == 0 && !c.hasCalls }
 
 func (c *Client) send(m ipc.Command) {
 	if c.node.Version != 0 {

@@ -33,7 +33,7 @@ func (c *Client) nextQuestion() clock.Time {
 	case c.silentAt != clock.Never:
 	case c.covered+len(c.granted) > 0:
 		return c.renewAt
-	case c.node.Remote && len(c.claims) > 0:
+	case c.node.Remote && !c.isIdle():
 		return c.probeAt
 	}
 	return clock.Never
