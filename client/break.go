@@ -14,7 +14,7 @@ var ErrNoHolder = errors.New("no such holder")
 // Selector chooses among a lock's holders. A holder must match every field that is set.
 type Selector struct {
 	Token uint64 // of an exclusive holder
-	Host  string // a member's name
+	Host  string // as listings show it
 }
 
 // Break takes name from those that held it when the call was made, and returns who

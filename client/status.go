@@ -19,6 +19,12 @@ type Status struct {
 	Algorithm   string `json:"algorithm"`
 	Coordinator string `json:"coordinator,omitempty"`
 
+	// Key describes the client key that the question came with, if it came from another
+	// host. ClientAgent names the client agent that passed it on, if one did. CanStop is
+	// then about that agent, and true, since it has no vote. The rest is about the member.
+	Key         string `json:"key,omitempty"`
+	ClientAgent string `json:"client_agent,omitempty"`
+
 	// Ready says that the node can grant locks; if not, Problem says why, and
 	// WaitingFor names the members that it is waiting for.
 	Ready      bool     `json:"ready"`

@@ -19,10 +19,13 @@ import (
 // around it. [Settings] describes the fields.
 type Agent struct {
 	node.Config
+	Role       Role
 	HTTP       string
 	MetricsFor []string
 	LogLevel   zerolog.Level
 	LogFormat  LogFormat
+
+	membersOnly string // a setting that was given, and that a client agent has no use for
 }
 
 // LogFormat is how log lines look.
@@ -53,15 +56,18 @@ func Load(file string, flags map[string]string) (Agent, error) {
 	}
 	for _, s := range Settings() {
 		if text := os.Getenv(s.Variable()); text != "" {
-			if err := s.set(&a, text); err != nil {
+			if err := a.give(s, text); err != nil {
 				return Agent{}, fmt.Errorf("%s: %w", s.Variable(), err)
 			}
 		}
 		if text, given := flags[s.Name]; given {
-			if err := s.set(&a, text); err != nil {
+			if err := a.give(s, text); err != nil {
 				return Agent{}, fmt.Errorf("--%s: %w", s.Name, err)
 			}
 		}
+	}
+	if a.Role == RoleClient {
+		return a, a.checkClient()
 	}
 	if a.DataDir == "" {
 		return Agent{}, errors.New("there is no home directory to keep the state in; set --data-dir")

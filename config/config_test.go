@@ -67,7 +67,7 @@ log-format = "json"
 			Socket: "/run/r.sock", SocketGroup: "ops", DrainTimeout: 2500 * time.Millisecond,
 			AdminGroup: "wheel", BusyPoll: true,
 		},
-		HTTP: ":7947", LogLevel: zerolog.WarnLevel, LogFormat: LogJSON,
+		Role: RoleMember, membersOnly: "http", HTTP: ":7947", LogLevel: zerolog.WarnLevel, LogFormat: LogJSON,
 	}
 	if got := load(t, file, nil); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)

@@ -78,7 +78,7 @@ func (a *Agent) setKey(name string, value any, dir string) error {
 				text = filepath.Join(dir, path)
 			}
 		}
-		return s.set(a, text)
+		return a.give(s, text)
 	}
 	return fmt.Errorf("unknown key; the file has no sections, and its keys are %s", strings.Join(known, ", "))
 }

@@ -38,6 +38,10 @@ func (s Setting) Variable() string {
 // Settings lists every setting of the agent.
 func Settings() []Setting {
 	return []Setting{{
+		Name: "role", Default: string(RoleMember),
+		Usage: "`ROLE` of the agent: member, or client to serve the socket through the --join members, without a vote",
+		set:   field(parseRole, func(a *Agent) *Role { return &a.Role }),
+	}, {
 		Name: "data-dir", Kind: Path, Fallback: "the platform's state directory",
 		Usage: "`DIR` for this member's identity, view, vote and key",
 		set:   field(parsePath, func(a *Agent) *string { return &a.DataDir }),
@@ -71,7 +75,7 @@ func Settings() []Setting {
 		set:   field(parseAlgorithm, func(a *Agent) *string { return &a.Algorithm }),
 	}, {
 		Name: "key-file", Kind: Path, Fallback: "cluster.key in the data directory",
-		Usage: "`FILE` with the cluster's key, needed the first time",
+		Usage: "`FILE` with the cluster's key, needed the first time; for a client agent, its client key",
 		set:   field(optional(parsePath), func(a *Agent) *string { return &a.KeyFile }),
 	}, {
 		Name: "socket", Kind: Path, Fallback: "in the platform's runtime directory",

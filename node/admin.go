@@ -8,6 +8,7 @@ import (
 	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/hint"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/local"
 	"github.com/ralock/ralock/internal/netio"
 )
 
@@ -29,7 +30,7 @@ func (n *Node) findAdminGroup() error {
 	if group == "" {
 		return nil
 	}
-	gid, found := groupID(group)
+	gid, found := local.GroupID(group)
 	if !found {
 		return hint.Add(fmt.Errorf("there is no group %q to take administrators from", group), "create it, or choose another --admin-group")
 	}
@@ -55,7 +56,7 @@ func (n *Node) deny(a act, what string) error {
 
 // administer carries out an order that changes the cluster.
 func (n *Node) administer(s *session, call *ipc.Call) error {
-	a := act{What: string(call.Method), User: userName(s.uid), Host: n.name}
+	a := act{What: string(call.Method), User: s.User, Host: s.Host}
 	lease := client.Seconds(call.Lease).Duration()
 	switch call.Method {
 	case ipc.CallForceLeave:
@@ -68,7 +69,7 @@ func (n *Node) administer(s *session, call *ipc.Call) error {
 			a.What += " algorithm=" + call.Algorithm
 		}
 	}
-	if !s.admin {
+	if !s.Admin {
 		return n.deny(a, "use "+string(call.Method))
 	}
 	n.announce(a) // first, since a member that has left can tell nobody

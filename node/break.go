@@ -39,7 +39,7 @@ type target struct {
 	mode      string
 	slot      int
 	entered   clock.Time // at the latest, on this node's clock
-	otherUser string     // its user, unless that is the caller
+	forbidden string     // whose it is, if the caller may not break it
 }
 
 // targets is one member's part in a break.
@@ -57,7 +57,7 @@ func (n *Node) serveBreak(r *reply, call *ipc.Call, asked clock.Time) (last stri
 	if err := ipc.CheckName(call.Name); err != nil {
 		return "", err
 	}
-	by := act{What: "break", User: userName(r.session.uid), Host: n.name}
+	by := act{What: "break", User: r.session.User, Host: r.session.Host}
 	done, err := n.admitListing(r)
 	if err != nil {
 		return "", err
@@ -66,9 +66,6 @@ func (n *Node) serveBreak(r *reply, call *ipc.Call, asked clock.Time) (last stri
 	sources, err := n.sources()
 	if err != nil {
 		return "", err
-	}
-	if call.Host != "" {
-		sources = slices.DeleteFunc(sources, func(s source) bool { return s.name != call.Host })
 	}
 	latest := asked.Add(breakSlack)
 	if call.Token != 0 { // it names one holder, whenever that entered
@@ -79,13 +76,21 @@ func (n *Node) serveBreak(r *reply, call *ipc.Call, asked clock.Time) (last stri
 	var asking sync.WaitGroup
 	for i, s := range sources {
 		members[i].source = s
-		asking.Go(func() { n.findTargets(r.ctx, &members[i], call.Name, by.User, latest) })
+		asking.Go(func() { n.findTargets(r.ctx, &members[i], call, r.session, latest) })
 	}
 	asking.Wait()
+	if slices.ContainsFunc(sources, func(s source) bool { return s.name == call.Host }) {
+		// A member's own clients use its socket, so the silence of others hides none of them.
+		for i := range members {
+			if members[i].name != call.Host {
+				members[i].err = nil
+			}
+		}
+	}
 	chosen, spared := chooseTargets(members, call.Token, latest)
 	for _, t := range chosen {
-		if t.otherUser != "" && !r.session.admin {
-			return "", n.deny(by, fmt.Sprintf("break a lock of another user (%s on %s)", t.otherUser, t.from.name))
+		if t.forbidden != "" {
+			return "", n.deny(by, fmt.Sprintf("break a lock of another user (%s)", t.forbidden))
 		}
 		t.from.chosen = append(t.from.chosen, t.id)
 	}
@@ -99,16 +104,19 @@ func (n *Node) serveBreak(r *reply, call *ipc.Call, asked clock.Time) (last stri
 }
 
 // findTargets lists a member's holders.
-func (n *Node) findTargets(ctx context.Context, m *targets, name, user string, latest clock.Time) {
+func (n *Node) findTargets(ctx context.Context, m *targets, call *ipc.Call, by *session, latest clock.Time) {
 	for range breakAttempts {
 		m.holders = nil
-		m.err = n.eachHolder(ctx, m.source, listing.Filter{Name: name}, func(r *listing.Row, page *answer) error {
+		m.err = n.eachHolder(ctx, m.source, listing.Filter{Name: call.Name}, func(r *listing.Row, page *answer) error {
 			if len(m.holders) > 0 && page.Process != m.process {
 				return errors.New("it has restarted")
 			}
+			if call.Host != "" && r.Host != call.Host { // any member may serve that host's clients
+				return nil
+			}
 			t := target{from: m, id: r.ID, token: r.Token, mode: strings.Clone(r.Mode), slot: r.Slot, entered: page.arrived.Add(-r.Age)}
-			if r.User != user || user == unknownUser {
-				t.otherUser = strings.Clone(r.User)
+			if !by.May(r.User) || by.User == unknownUser && !by.Admin {
+				t.forbidden = r.User + " on " + r.Host
 			}
 			m.process, m.index, m.holders = page.Process, page.Index, append(m.holders, t)
 			return nil
@@ -215,7 +223,7 @@ func (n *Node) breakTargets(r *reply, members []targets, q question) (last strin
 // breakClaims breaks those of the named claims that still hold, and returns their rows.
 func (n *Node) breakClaims(q *question) answer {
 	x := n.indexFor(q)
-	var rows []ownedRow
+	var rows []listing.Row
 	failure := "it is stopping"
 	n.apply(func(now core.Now) {
 		failure = ""

@@ -42,6 +42,9 @@ func newCallState(ctx context.Context) callState {
 func (n *Node) startCallLocked(s *session, id uint64, text string) {
 	r := &reply{session: s, id: id}
 	call, err := parseCall(text)
+	if err == nil {
+		err = permitCall(s.key, &call)
+	}
 	switch earlier := s.calls[call.Call]; {
 	case err != nil, call.Method == ipc.CallSync:
 	case call.Method == ipc.CallMore:
@@ -102,7 +105,7 @@ func (n *Node) serveCall(r *reply, call *ipc.Call, asked clock.Time) (last strin
 	filter := listing.Filter{Name: call.Name, Prefix: call.Prefix}
 	switch call.Method {
 	case ipc.CallStatus:
-		return asJSON(n.status())
+		return asJSON(n.statusFor(r.session))
 	case ipc.CallMembers:
 		return asJSON(n.members())
 	case ipc.CallLocks:
@@ -112,7 +115,7 @@ func (n *Node) serveCall(r *reply, call *ipc.Call, asked clock.Time) (last strin
 	case ipc.CallWatch:
 		return "", n.serveWatch(r, filter)
 	case ipc.CallHistory:
-		return n.serveHistory(r, filter.Matches, func(string) bool { return true })
+		return n.serveHistory(r, filter.Matches, r.session.sees)
 	case ipc.CallBreak:
 		return n.serveBreak(r, call, asked)
 	case ipc.CallLeave, ipc.CallForceLeave, ipc.CallReconfigure:
@@ -140,6 +143,15 @@ func (s semaphore) acquire(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+func (s semaphore) tryAcquire() bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	default:
+		return false
 	}
 }
 

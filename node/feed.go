@@ -35,7 +35,7 @@ type feed struct {
 }
 
 type news struct {
-	ownedRow
+	listing.Row
 	at clock.Time
 }
 
@@ -147,8 +147,8 @@ func (n *Node) addNewsLocked(key listing.Filter, name string, change core.Change
 			row.Kind = listing.Freed
 		}
 		f.news = append(f.news, news{row, now})
-		f.size += row.size()
-		all.size += row.size()
+		f.size += rowSize(&row)
+		all.size += rowSize(&row)
 		if f.size > maxNews || all.size > maxAllNews {
 			all.takeNews(f)
 			f.missed = true
@@ -175,9 +175,9 @@ func (n *Node) awaitNews(ctx context.Context, id questionID, opening uint64) ans
 	n.mu.Lock()
 	taken, missed := n.feeds.takeNews(f), f.missed
 	n.mu.Unlock()
-	rows, now := make([]ownedRow, len(taken)), boottime.Now()
+	rows, now := make([]listing.Row, len(taken)), boottime.Now()
 	for i, item := range taken {
-		rows[i] = item.ownedRow
+		rows[i] = item.Row
 		rows[i].Age += now.Sub(item.at)
 	}
 	return answer{rows: lines(rows), Missed: missed}

@@ -16,7 +16,7 @@ func TestQuestionsThatWereGivenUpTakeNoNews(t *testing.T) {
 		}
 		ask(askOpen, 2)
 		f := n.feeds.byID[id]
-		f.news = []news{{ownedRow: ownedRow{Row: listing.Row{Kind: listing.Freed}}}}
+		f.news = []news{{Row: listing.Row{Kind: listing.Freed}}}
 		f.wake()
 
 		ask(late, 1)

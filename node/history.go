@@ -23,8 +23,8 @@ const maxNoted = 16384
 // runHistory is a node's part in the history.
 type runHistory struct {
 	// The node's mutex guards these.
-	running map[uint64]*notedRun // by the claim's id
-	noted   []notedRun
+	running map[uint64]*history.Line // by the claim's id
+	noted   []history.Line
 	clock   history.Clock
 
 	adding                sync.Mutex // held from taking the queue until it is in the table
@@ -38,15 +38,9 @@ type runHistory struct {
 	sources map[membership.ID]*historySource
 }
 
-// notedRun is a line whose user is yet to be looked up, outside the mutex.
-type notedRun struct {
-	history.Line
-	uid int
-}
-
 func newRunHistory() *runHistory {
 	return &runHistory{
-		running: map[uint64]*notedRun{}, sources: map[membership.ID]*historySource{},
+		running: map[uint64]*history.Line{}, sources: map[membership.ID]*historySource{},
 		toAdd: newWakeup(), toPush: newWakeup(), toSave: newWakeup(),
 		loaded: make(chan struct{}), listings: make(semaphore, maxListings),
 	}
@@ -93,16 +87,16 @@ func (n *Node) noteRunLocked(change core.Change, now clock.Time) {
 	h.toAdd.send()
 }
 
-func (n *Node) startOfRunLocked(c *core.Claim) *notedRun {
+func (n *Node) startOfRunLocked(c *core.Claim) *history.Line {
 	r, members, wall := &c.Request, n.site.Members, time.Now().UnixMicro()
-	return &notedRun{uid: sessionOf(c).uid, Line: history.Line{
+	return &history.Line{
 		ID: rand.Uint64(), Name: r.Name, Also: history.JoinNames(r.Also), Command: ipc.ProgramName(r.Program), Label: r.Label,
-		Start: history.Start{Order: n.history.clock.Next(wall), Started: wall, Host: n.name},
+		Start: history.Start{Order: n.history.clock.Next(wall), Started: wall, Host: c.Session.Host, User: c.Session.User},
 		Report: history.Report{
 			Lessee: membership.Lessee{ID: members.ID(), Incarnation: members.Incarnation()}, Epoch: members.View().Epoch,
 			Token: c.Token, Outcome: history.Running, ExitStatus: history.NoStatus,
 		},
-	}}
+	}
 }
 
 func outcomeOf(c *core.Claim) (_ history.Outcome, exitStatus int) {
@@ -140,11 +134,10 @@ func (n *Node) addNoted() {
 	n.mu.Unlock()
 
 	for _, run := range noted {
-		run.User = userName(run.uid)
 		h.mu.Lock()
-		h.table.Add(run.Line)
+		h.table.Add(run)
 		if len(h.unsent) < maxUnsent {
-			h.unsent = append(h.unsent, run.Line)
+			h.unsent = append(h.unsent, run)
 		}
 		h.mu.Unlock()
 	}

@@ -47,7 +47,7 @@ func (n *Node) recordLocked(change core.Change, now clock.Time) {
 }
 
 func (n *Node) logRunLocked(c *core.Claim, held time.Duration) {
-	r, token, uid, outcome, kept := c.Request, c.Token, sessionOf(c).uid, c.Outcome.String(), c.State == core.Kept
+	r, token, by, outcome, kept := c.Request, c.Token, c.Session.Client, c.Outcome.String(), c.State == core.Kept
 	if c.WasLost {
 		outcome = "lost"
 	}
@@ -59,7 +59,10 @@ func (n *Node) logRunLocked(c *core.Claim, held time.Duration) {
 		if r.Label != "" {
 			line.Str("label", r.Label)
 		}
-		line.Str("user", userName(uid)).Str("command", ipc.ProgramName(r.Program)).Uint64("token", token).
+		if by.Remote {
+			line.Str("host", by.Host)
+		}
+		line.Str("user", by.User).Str("command", ipc.ProgramName(r.Program)).Uint64("token", token).
 			Stringer("duration", held.Round(time.Microsecond)).Str("outcome", outcome).Bool("kept", kept).Msg("run finished")
 	})
 }

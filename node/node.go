@@ -17,6 +17,7 @@ import (
 	"github.com/ralock/ralock/internal/awake"
 	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/internal/logqueue"
+	"github.com/ralock/ralock/internal/remote"
 	"github.com/ralock/ralock/internal/socket"
 )
 
@@ -48,7 +49,8 @@ type Node struct {
 	commands          chan command
 	requests, replies inbox
 
-	// The socket.
+	// The socket, and the way in for clients on other hosts.
+	door       *remote.Door
 	listener   *socket.Listener
 	awake      *awake.Keeper
 	clientWork sync.WaitGroup
@@ -62,7 +64,7 @@ type Node struct {
 	site *core.Site
 	outputState
 	questionState
-	sessions map[*session]struct{} // on the socket
+	sessions map[*session]struct{} // on the socket and on other hosts
 }
 
 // newNode returns a node that has opened nothing yet.
@@ -103,9 +105,10 @@ func (n *Node) openSocket() (err error) {
 	return err
 }
 
-// serveClients connects the node's own client, and accepts those on the socket.
+// serveClients connects the node's own client, and accepts the others.
 func (n *Node) serveClients() error {
 	n.Client = n.embed()
+	n.tasks.Go(func() { n.door.Run(n.ctx) })
 	if n.listener != nil {
 		n.tasks.Go(n.acceptClients)
 	}

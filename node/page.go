@@ -23,7 +23,7 @@ const maxPage = 64 << 10
 type pager struct {
 	mu     sync.Mutex
 	worked time.Duration // since it last rested
-	rows   []ownedRow    // memory for a page
+	rows   []listing.Row // memory for a page
 }
 
 func (p *pager) take() (done func()) {
@@ -49,7 +49,7 @@ func (n *Node) page(q *question) answer {
 	x := n.indexFor(q)
 	rest := x.entries[sort.Search(len(x.entries), func(i int) bool { return x.entries[i].Compare(&q.After) > 0 }):]
 	size := min(max(q.Bytes, 1), maxPage)
-	var rows []ownedRow
+	var rows []listing.Row
 	if len(x.entries) > claimsAtOnce {
 		defer n.pager.take()()
 		rows = n.pager.rows[:0]
@@ -68,7 +68,7 @@ func (n *Node) page(q *question) answer {
 			row.Hosts = n.site.Awaits(e.claim)
 		}
 		rows = append(rows, row)
-		size -= row.size()
+		size -= rowSize(&row)
 	}
 	n.mu.Unlock()
 	return answer{rows: lines(rows), More: len(rest) > 0, Index: x.made, Process: process}
@@ -91,36 +91,25 @@ func (n *Node) processLocked() uint64 {
 	return uint64(self.Start)<<32 | uint64(self.Nonce)
 }
 
-// ownedRow is a row whose user is yet to be looked up, outside the mutex.
-type ownedRow struct {
-	listing.Row
-	uid int
-}
-
 const rowOverhead = 80 // about the bytes of a line's numbers and short words
 
-func (r *ownedRow) size() int {
-	size := rowOverhead + len(r.Name) + len(r.Host) + len(r.Command) + len(r.Label)
+func rowSize(r *listing.Row) int {
+	size := rowOverhead + len(r.Name) + len(r.Host) + len(r.User) + len(r.Command) + len(r.Label)
 	for _, host := range r.Hosts {
 		size += len(host) + 1
 	}
 	return size
 }
 
-func lines(rows []ownedRow) string {
+func lines(rows []listing.Row) string {
 	size := 0
 	for i := range rows {
-		size += rows[i].size()
+		size += rowSize(&rows[i])
 	}
 	var text strings.Builder
 	text.Grow(size)
 	var line []byte
 	for i := range rows {
-		if i > 0 && rows[i].uid == rows[i-1].uid {
-			rows[i].User = rows[i-1].User
-		} else {
-			rows[i].User = userName(rows[i].uid)
-		}
 		line = rows[i].Append(line[:0])
 		text.Write(line)
 	}
@@ -129,10 +118,10 @@ func lines(rows []ownedRow) string {
 
 // describeLocked returns a claim's row. One that has entered since its key was
 // taken is shown waiting, as it was then.
-func (n *Node) describeLocked(c *core.Claim, key listing.Key, now clock.Time) ownedRow {
+func (n *Node) describeLocked(c *core.Claim, key listing.Key, now clock.Time) listing.Row {
 	s, request := sessionOf(c), &c.Request
 	r := listing.Row{
-		Kind: listing.Waiter, Key: key, Host: n.name, PID: s.pid, Command: cmp.Or(ipc.ProgramName(request.Program), s.program),
+		Kind: listing.Waiter, Key: key, Host: s.Host, User: s.User, PID: s.pid, Command: cmp.Or(ipc.ProgramName(request.Program), s.program),
 		Label: request.Label, Mode: listing.Exclusive, Limit: request.Limit, Age: now.Sub(c.Asked) + c.Earlier,
 	}
 	if request.PID != 0 && !s.ownPIDs {
@@ -144,7 +133,7 @@ func (n *Node) describeLocked(c *core.Claim, key listing.Key, now clock.Time) ow
 		r.Mode = listing.Limited
 	}
 	if key.Seq != 0 {
-		return ownedRow{r, s.uid}
+		return r
 	}
 	r.Kind, r.Token, r.Slot, r.Age = listing.Holder, c.Token, c.Slot, c.Age(now)
 	switch {
@@ -158,5 +147,5 @@ func (n *Node) describeLocked(c *core.Claim, key listing.Key, now clock.Time) ow
 	if r.Kept != "" && c.Deadline != clock.Never {
 		r.Expires = time.Now().Add(c.Deadline.Sub(now)).UnixMilli()
 	}
-	return ownedRow{r, s.uid}
+	return r
 }

@@ -119,7 +119,7 @@ func (r *reply) finish(last string, err error) {
 		kind, why = ipc.Unavailable, "the agent is stopping, or the call was cancelled"
 	case errors.As(err, new(unavailable)):
 		kind = ipc.Unavailable
-	case errors.As(err, new(denied)) && r.session.version >= ipc.Version2:
+	case errors.As(err, new(denied)) && r.session.Version >= ipc.Version2:
 		kind = ipc.Denied
 	}
 	r.session.tell(&ipc.Event{Kind: kind, ID: r.id, Text: strings.ToValidUTF8(why[:min(len(why), 4096)], "")})

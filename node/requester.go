@@ -64,7 +64,9 @@ func (n *Node) serve(c *command) {
 }
 
 func (n *Node) commandLocked(s *session, c *ipc.Command, now core.Now) {
-	if c.Op != ipc.OpCall {
+	if err := permitCommand(s.key, c); err != nil {
+		s.deny(c.ID, err)
+	} else if c.Op != ipc.OpCall {
 		n.site.Handle(s.Session, c, now)
 	} else if !s.Closed() {
 		n.startCallLocked(s, c.ID, c.Text)

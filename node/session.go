@@ -1,7 +1,6 @@
 package node
 
 import (
-	"net"
 	"os"
 	"path/filepath"
 	"time"
@@ -10,22 +9,26 @@ import (
 	"github.com/ralock/ralock/internal/attach"
 	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/local"
 	"github.com/ralock/ralock/internal/netio"
+	"github.com/ralock/ralock/internal/remote"
 )
 
-// session is one client, on the socket or in this process.
+// session is one client, on the socket, on another host or in this process.
 type session struct {
 	*core.Session
-	pid, uid int // as this host numbers them
+	pid int // as the client's host numbers it
 	// ownPIDs says that the client numbers processes differently, as in a
 	// container, so that a pid which it gives means nothing here.
 	ownPIDs bool
-	admin   bool
 	program string
-	version uint64
+
+	// For a client on another host.
+	key      *remote.Rights
+	viaAgent bool
 
 	// A client has a connection and an outbox, or else takes function calls.
-	conn    *net.UnixConn
+	socket  *netio.Socket
 	out     *netio.Outbox
 	deliver func(*ipc.Event)
 
@@ -49,16 +52,17 @@ func (s *session) tell(e *ipc.Event) {
 
 // hangUp ends the reading of a client's socket, and gives its last events a second to leave.
 func (s *session) hangUp() {
-	_ = s.conn.SetWriteDeadline(time.Now().Add(time.Second))
-	_ = s.conn.SetReadDeadline(time.Now())
+	_ = s.socket.SetWriteDeadline(time.Now().Add(time.Second))
+	_ = s.socket.SetReadDeadline(time.Now())
 	s.out.Close()
 	s.endCalls()
 }
 
 // embed returns the node's own client.
 func (n *Node) embed() *client.Client {
-	s := &session{pid: os.Getpid(), uid: os.Geteuid(), program: ipc.ProgramName(filepath.Base(os.Args[0])), version: ipc.Version}
-	s.Session, s.callState, s.admin = core.NewSession(s, core.Client{Version: s.version, Direct: true, Admin: true}), newCallState(n.ctx), true
+	user := local.UserName(os.Geteuid())
+	s := &session{pid: os.Getpid(), program: ipc.ProgramName(filepath.Base(os.Args[0])), callState: newCallState(n.ctx)}
+	s.Session = core.NewSession(s, core.Client{Version: ipc.Version, Direct: true, Identity: user, Admin: true, Host: n.name, User: user})
 	c, deliver := attach.Client(embedded{n, s})
 	s.deliver = deliver
 	return c.(*client.Client)

@@ -1,95 +1,61 @@
 package node
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"io"
-	"net"
-	"syscall"
-	"time"
 
 	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/internal/frame"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/local"
 	"github.com/ralock/ralock/internal/netio"
 )
 
 const (
-	maxClients = 10_000
 	// clientBacklog holds a grant for every claim that a node may have. A
 	// client that lets more go unread is dropped.
 	clientBacklog = 16 << 20
 	// clientsBacklog bounds what all clients together leave unread. Past it, those
 	// that have gone longest without reading are dropped.
 	clientsBacklog = 32 << 20
-	helloWait      = 10 * time.Second
 )
 
-func (n *Node) acceptClients() {
-	slots := make(chan struct{}, maxClients)
-	for failing := false; ; {
-		conn, err := n.listener.Accept()
-		if n.ctx.Err() != nil {
-			if err == nil {
-				conn.Close()
-			}
-			return
-		}
-		if err != nil { // out of descriptors, most likely; clients wait in the listen queue
-			if !failing {
-				n.log.Error().Err(err).Msg("cannot accept clients for now")
-			}
-			failing = true
-			time.Sleep(50 * time.Millisecond)
-			continue
-		}
-		failing = false
-		select {
-		case slots <- struct{}{}:
-			n.clientWork.Go(func() {
-				n.serveClient(conn.(*net.UnixConn))
-				<-slots
-			})
-		default:
-			refuse(conn, fmt.Sprintf("it already has %d clients, which is the limit", maxClients))
-		}
-	}
+func (n *Node) acceptClients() { local.Accept(n.ctx, n.listener, n.log, &n.clientWork, n.serveLocal) }
+
+// serveLocal serves a client on the Unix socket.
+func (n *Node) serveLocal(c *local.Client) {
+	user := local.UserName(c.UID)
+	s := &session{socket: c.Socket, pid: c.PID, ownPIDs: c.HasOwnPIDs(), program: ipc.ProgramName(c.Hello.Text)}
+	s.Session = core.NewSession(s, core.Client{
+		Version: c.Hello.ID, Direct: c.Direct, Identity: user, Admin: n.isAdmin(c.UID, c.Socket), Host: n.name, User: user,
+	})
+	n.serveSession(s, c.Socket, c.Frames, c.IsGone)
 }
 
-func refuse(conn net.Conn, why string) {
-	_ = frame.Write(conn, &ipc.Event{Kind: ipc.Refused, Text: why}) // the first write cannot block
-	conn.Close()
-}
-
-// serveClient reads a client's commands and passes them to the requester.
-func (n *Node) serveClient(conn *net.UnixConn) {
-	defer conn.Close()
-	stream := netio.NewSocket(conn)
-	frames := frame.NewReader(stream)
-	hello, direct, err := n.readHello(stream, frames)
-	if err != nil {
-		refuse(conn, err.Error())
-		return
-	}
-	s := n.openSession(stream, &hello, direct)
-	if s == nil {
+// serveSession reads a client's commands and passes them to the requester. isGone
+// says whether a failure to read proves that the client's work is over.
+func (n *Node) serveSession(s *session, stream io.Writer, frames *frame.Reader, isGone func(error) bool) {
+	if !n.openSession(s, stream) {
 		return
 	}
 	defer n.unread.Add(s.out)()
 	end := command{from: s, end: outOfReach}
-	err = n.readCommands(s, frames)
+	err := n.readCommands(s, frames)
 	switch unsent := s.out.Err(); {
 	case unsent != nil:
-		n.later(func() { n.log.Warn().Int("pid", s.pid).Err(unsent).Msg("dropped a client") })
+		n.logDrop(s, unsent)
 	case errors.Is(err, frame.ErrMalformed):
-		n.later(func() { n.log.Warn().Int("pid", s.pid).Err(err).Msg("dropped a client") })
+		n.logDrop(s, err)
 		s.tell(&ipc.Event{Kind: ipc.Refused, Text: err.Error()})
-	case direct && (err == io.EOF || errors.Is(err, syscall.ECONNRESET)):
+	case isGone(err):
 		end.end = clientGone
 	}
 	n.post(&end)
 	<-s.out.Done() // the session's end closes it
+}
+
+func (n *Node) logDrop(s *session, why error) {
+	n.later(func() { n.log.Warn().Str("host", s.Host).Int("pid", s.pid).Err(why).Msg("dropped a client") })
 }
 
 // readCommands returns why it could read no more.
@@ -108,42 +74,20 @@ func (n *Node) readCommands(s *session, frames *frame.Reader) error {
 	}
 }
 
-// readHello returns a client's first frame, and whether its connection is direct.
-func (n *Node) readHello(stream *netio.Socket, frames *frame.Reader) (hello ipc.Command, direct bool, err error) {
-	defer context.AfterFunc(n.ctx, func() { stream.Close() })()
-	_ = stream.SetReadDeadline(time.Now().Add(helloWait))
-	defer stream.SetReadDeadline(time.Time{})
-	direct, err = stream.PeekDirect()
-	if err == nil {
-		err = frames.Read(&hello)
-	}
-	switch {
-	case err != nil || hello.Op != ipc.OpHello:
-		err = errors.New("the first frame must be a hello")
-	case hello.ID < ipc.Version1 || hello.ID > ipc.Version:
-		err = fmt.Errorf("it speaks versions %d to %d of the socket protocol, and this client version %d; upgrade the older one",
-			ipc.Version1, ipc.Version, hello.ID)
-	}
-	return hello, direct, err
-}
-
-// openSession welcomes a client. It returns nil if the node has stopped.
-func (n *Node) openSession(stream *netio.Socket, hello *ipc.Command, direct bool) *session {
-	s := &session{conn: stream.Conn.(*net.UnixConn), program: ipc.ProgramName(hello.Text), version: hello.ID}
-	s.Session = core.NewSession(s, core.Client{Version: s.version, Direct: direct})
-	s.pid, s.uid = stream.PeerCredentials()
-	s.admin = n.isAdmin(s.uid, stream)
-	s.ownPIDs = hello.PID != 0 && hello.PID != s.pid
-
+// openSession welcomes a client. It reports false if the node has stopped.
+func (n *Node) openSession(s *session, stream io.Writer) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.ctx.Err() != nil {
-		return nil
+		return false
 	}
-	s.out = netio.NewOutbox(stream, stream, clientBacklog)
+	s.out = netio.NewOutbox(stream, s.socket, clientBacklog)
 	s.callState = newCallState(n.ctx)
 	n.sessions[s] = struct{}{}
 	welcome := n.site.Welcome(s.Session)
+	if s.Remote { // a client agent needs the node's standing, even for a client of version 1
+		welcome.ID = max(welcome.ID, ipc.Version2)
+	}
 	s.tell(&welcome)
-	return s
+	return true
 }

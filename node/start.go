@@ -94,7 +94,10 @@ func (n *Node) listen(state membership.State, keys wire.Keyring) error {
 	if err := n.startLoops(); err != nil {
 		return err
 	}
-	n.port.Serve(n.mesh.Accept)
+	if err := n.openDoor(keys); err != nil {
+		return err
+	}
+	n.port.Serve(n.mesh.Accept, n.door.Knock)
 	return nil
 }
 

@@ -57,6 +57,19 @@ func (n *Node) status() client.Status {
 	return s
 }
 
+// statusFor returns the status as one client may see it.
+func (n *Node) statusFor(s *session) client.Status {
+	status := n.status()
+	status.BarredNames = slices.DeleteFunc(status.BarredNames, func(name string) bool { return !s.sees(name) })
+	if s.key != nil {
+		status.Key = s.key.String()
+	}
+	if s.viaAgent {
+		status.ClientAgent, status.CanStop = s.Host, true
+	}
+	return status
+}
+
 func joinProblems(first, second string) string {
 	if second == "" {
 		return first

@@ -137,6 +137,9 @@ func (n *Node) teardown() {
 	n.requests.close()
 	n.replies.close()
 	n.tasks.Wait()
+	if n.door != nil {
+		n.door.Close()
+	}
 	if n.gossip != nil {
 		n.gossip.Close()
 	} else if n.port != nil {

@@ -2,90 +2,39 @@ package wire
 
 import (
 	"crypto/ed25519"
-	"crypto/hkdf"
 	"crypto/rand"
-	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/base64"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
-)
 
-const (
-	keySize = 32
-	maxKeys = 8
+	"github.com/ralock/ralock/internal/clusterkey"
 )
 
 // ErrWrongKey means that the two ends have no cluster key in common.
 var ErrWrongKey = errors.New("the cluster keys differ")
 
-// Keyring is the cluster key. A node uses the first and accepts all, so that a
-// key can be replaced one host at a time. It prints as nothing.
-type Keyring struct{ keys [][]byte }
-
-func (Keyring) String() string { return "(cluster key)" }
+// Keyring is the cluster key, as members use it among themselves.
+type Keyring struct{ clusterkey.Ring }
 
 // NewKey returns a random key, as a line of a key file without its newline.
-func NewKey() string {
-	key := make([]byte, keySize)
-	rand.Read(key)
-	return base64.StdEncoding.EncodeToString(key)
-}
+func NewKey() string { return clusterkey.New() }
 
-// ParseKeyring reads a key file: a key on each line, in base64. Errors never
-// quote the text.
+// ParseKeyring reads a key file.
 func ParseKeyring(text string) (Keyring, error) {
-	var ring Keyring
-	for i, line := range strings.Split(strings.TrimPrefix(text, "\uFEFF"), "\n") {
-		line, _, _ = strings.Cut(line, "#")
-		line = strings.TrimSpace(line)
-		if line == "" {
-			continue
-		}
-		key, err := base64.StdEncoding.DecodeString(line)
-		if err != nil || len(key) != keySize {
-			return Keyring{}, fmt.Errorf("line %d is not a cluster key, which is 44 characters of base64 in a plain UTF-8 file", i+1)
-		}
-		ring.keys = append(ring.keys, key)
-	}
-	if n := len(ring.keys); n == 0 || n > maxKeys {
-		return Keyring{}, fmt.Errorf("it holds %d keys, and must hold 1 to %d", n, maxKeys)
-	}
-	return ring, nil
-}
-
-// File returns the keyring as a key file.
-func (r Keyring) File() []byte {
-	var text []byte
-	for _, key := range r.keys {
-		text = append(base64.StdEncoding.AppendEncode(text, key), '\n')
-	}
-	return text
+	ring, err := clusterkey.Parse(text)
+	return Keyring{ring}, err
 }
 
 // GossipKeys returns memberlist's keys.
-func (r Keyring) GossipKeys() [][]byte { return r.derive("ralock gossip") }
-
-func (r Keyring) derive(purpose string) (keys [][]byte) {
-	for _, key := range r.keys {
-		derived, err := hkdf.Key(sha256.New, key, nil, purpose, keySize)
-		if err != nil {
-			panic(err) // only for an impossible length
-		}
-		keys = append(keys, derived)
-	}
-	return keys
-}
+func (r Keyring) GossipKeys() [][]byte { return r.Derive("ralock gossip") }
 
 // tlsConfig serves both ends. Go's TLS has no pre-shared keys, so every node
 // derives the same key pair and demands it of the other; the handshake proves
 // possession. Names and dates play no part, so clocks cannot break it.
 func (r Keyring) tlsConfig() (*tls.Config, error) {
 	var pairs []ed25519.PrivateKey
-	for _, seed := range r.derive("ralock link") {
+	for _, seed := range r.Derive("ralock link") {
 		pairs = append(pairs, ed25519.NewKeyFromSeed(seed))
 	}
 	template := &x509.Certificate{}

@@ -1,11 +1,14 @@
 package wire
 
 import (
+	"bytes"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/netip"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -15,11 +18,16 @@ import (
 
 	"github.com/ralock/ralock/internal/hint"
 	"github.com/ralock/ralock/internal/netio"
+	"github.com/ralock/ralock/internal/remote"
 )
 
 // Bounds on what strangers can cost.
 const (
-	maxUnproven     = 512 // connections; a new one closes the oldest
+	// Of each of these kinds of connection, a new one closes the oldest. When a member
+	// dies, all its clients connect to the others at once, and speak only then.
+	maxUnsorted     = 4096 // that have not said what they are
+	maxUnproven     = 512  // of members and gossip, that have not shown the cluster key
+	maxHello        = 8 << 10
 	maxGossipStream = 256 << 10
 	firstByteWait   = 3 * time.Second
 )
@@ -36,8 +44,8 @@ type Addresses struct {
 }
 
 // Port is the node's one port. It is memberlist's transport, but hands over the
-// TCP connections that begin like TLS, which are lock links. memberlist's own
-// transport would listen on every interface if given an address with a zone.
+// TCP connections that begin like TLS, which are lock links and clients. memberlist's
+// own transport would listen on every interface if given an address with a zone.
 type Port struct {
 	Addresses // with the ports filled in
 	Log       zerolog.Logger
@@ -49,9 +57,9 @@ type Port struct {
 	closed    chan struct{}
 	readers   sync.WaitGroup
 
-	mu       sync.Mutex
-	unproven [maxUnproven]net.Conn
-	next     int
+	unsorted, unproven *netio.Lobby
+	member             func(*netio.Socket)
+	client             func(*netio.Socket, *tls.ClientHelloInfo)
 }
 
 // Listen binds TCP and UDP. Call Serve next.
@@ -78,6 +86,7 @@ func listen(at Addresses, log zerolog.Logger) (*Port, error) {
 	p := &Port{
 		Addresses: at, Log: log,
 		streams: make(chan net.Conn), packets: make(chan *memberlist.Packet), closed: make(chan struct{}),
+		unsorted: netio.NewLobby(min(maxUnsorted, netio.MaxFiles()/4)), unproven: netio.NewLobby(maxUnproven),
 	}
 	if err := p.open(); err != nil {
 		_ = p.Shutdown()
@@ -105,16 +114,18 @@ func (p *Port) open() (err error) {
 	return err
 }
 
-// Serve starts sorting connections. Once accept returns, the connection is no
-// longer the port's concern.
-func (p *Port) Serve(accept func(*netio.Socket)) {
+// Serve starts sorting connections. Once member or client returns, the connection is
+// no longer the port's concern. A client's TLS hello is left to be read again.
+func (p *Port) Serve(member func(*netio.Socket), client func(*netio.Socket, *tls.ClientHelloInfo)) {
+	p.member, p.client = member, client
 	p.keepReading(p.packetReader())
 	for _, listener := range p.listeners {
 		p.keepReading(func() error {
 			conn, err := listener.Accept()
 			if err == nil {
 				socket := netio.NewSocket(conn)
-				go p.sort(socket, p.enrol(socket), accept)
+				go p.sort(socket, p.unsorted.Enter(socket))
+				runtime.Gosched() // or a burst could fill the lobby before any of it is looked at
 			}
 			return err
 		})
@@ -138,43 +149,54 @@ func (p *Port) keepReading(read func() error) {
 	})
 }
 
-// enrol counts conn among the connections that have not shown the cluster key.
-func (p *Port) enrol(conn net.Conn) (slot int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	slot = p.next
-	p.next = (slot + 1) % maxUnproven
-	if oldest := p.unproven[slot]; oldest != nil {
-		oldest.Close()
-	}
-	p.unproven[slot] = conn
-	return slot
-}
-
-// sort gives a connection to memberlist or to accept, by its first byte.
-func (p *Port) sort(conn *netio.Socket, slot int, accept func(*netio.Socket)) {
+// sort gives a connection to memberlist, the mesh or the clients' door, by its first bytes.
+func (p *Port) sort(conn *netio.Socket, sorted func()) {
 	const tlsHandshake = 0x16 // no memberlist stream starts with it
 	_ = conn.SetReadDeadline(time.Now().Add(firstByteWait))
 	first, err := conn.Peek()
-	if err != nil {
-		conn.Close()
-		return
+	var hello *tls.ClientHelloInfo
+	if err == nil && first == tlsHandshake {
+		hello, err = peekHello(conn)
 	}
-	if first != tlsHandshake {
+	sorted()
+	switch {
+	case err != nil:
+		conn.Close()
+	case hello == nil:
+		p.unproven.Enter(conn) // for good: memberlist does not say when it is done
 		select {
 		case p.streams <- limited{conn, io.LimitReader(conn, maxGossipStream)}:
 		case <-p.closed:
 			conn.Close()
 		}
-		return
-	}
-	accept(conn)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.unproven[slot] == conn {
-		p.unproven[slot] = nil
+	case remote.IsClient(hello):
+		_ = conn.SetReadDeadline(time.Time{})
+		p.client(conn, hello)
+	default:
+		defer p.unproven.Enter(conn)()
+		p.member(conn)
 	}
 }
+
+// peekHello returns a connection's TLS hello, and leaves it to be read.
+func peekHello(conn *netio.Socket) (hello *tls.ClientHelloInfo, err error) {
+	var seen bytes.Buffer
+	tap := mute{limited{conn, io.TeeReader(io.LimitReader(conn, maxHello), &seen)}}
+	err = tls.Server(tap, &tls.Config{GetConfigForClient: func(h *tls.ClientHelloInfo) (*tls.Config, error) {
+		hello = &tls.ClientHelloInfo{ServerName: h.ServerName, SupportedProtos: h.SupportedProtos}
+		return nil, errors.ErrUnsupported // which ends the handshake before it costs anything
+	}}).Handshake()
+	if hello == nil {
+		return nil, err
+	}
+	conn.Unread(seen.Bytes())
+	return hello, nil
+}
+
+// mute is a connection that drops what is written to it.
+type mute struct{ net.Conn }
+
+func (mute) Write(p []byte) (int, error) { return len(p), nil }
 
 // Shutdown frees the port. memberlist calls it once it has been started.
 func (p *Port) Shutdown() error {

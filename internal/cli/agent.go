@@ -64,6 +64,9 @@ func serveAgent(c *cli.Context) error {
 	defer flush()
 
 	s.Logger = logger
+	if s.Role == config.RoleClient {
+		return serveClientAgent(s, signals)
+	}
 	n, err := startUnlessStopped(s, signals)
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ func breakCommand() *cli.Command {
 func breakSelector(c *cli.Context) (which client.Selector, err error) {
 	which.Host = c.String("host")
 	if c.IsSet("host") && which.Host == "" {
-		return which, usageErrorf("--host is empty; give a member's name")
+		return which, usageErrorf("--host is empty; give a host as `ralock locks` shows it")
 	}
 	if c.IsSet("token") {
 		which.Token, err = strconv.ParseUint(c.String("token"), 10, 64)

@@ -60,7 +60,12 @@ func statusRows(s client.Status) (rows [][]string) {
 			rows = append(rows, []string{label, text})
 		}
 	}
-	add("Agent", "%s at %s", s.Name, s.Address)
+	if s.ClientAgent == "" {
+		add("Agent", "%s at %s", s.Name, s.Address)
+	} else {
+		add("Agent", "%s, a client agent; this answer is from the member %s at %s", s.ClientAgent, s.Name, s.Address)
+	}
+	add("Client key", "%s", s.Key)
 	if s.Ready {
 		add("State", "ready")
 	} else {

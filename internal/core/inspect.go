@@ -1,5 +1,7 @@
 package core
 
+import "slices"
+
 // AppendClaims appends all claims, oldest first. With room for them it allocates nothing.
 func (s *Site) AppendClaims(claims []*Claim) []*Claim {
 	for c := range s.claims.All() {
@@ -8,4 +10,16 @@ func (s *Site) AppendClaims(claims []*Claim) []*Claim {
 		}
 	}
 	return claims
+}
+
+// Waiting returns the client's ids of the session's waiters, the newest first.
+func (s *Session) Waiting() (ids []uint64) {
+	for id, c := range s.claims {
+		if c.waits() {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	slices.Reverse(ids)
+	return ids
 }

@@ -4,7 +4,6 @@ package netio
 
 import (
 	"cmp"
-	"errors"
 	"io"
 	"net"
 	"os"
@@ -82,8 +81,12 @@ func (s *Socket) Peek() (byte, error) {
 	return first[0], err
 }
 
-// ErrWouldWait says that nothing has arrived, and the read may not wait.
-var ErrWouldWait = errors.New("nothing to read yet")
+// Unread puts back bytes that were read.
+func (s *Socket) Unread(p []byte) { s.peeked = append(p, s.peeked...) }
+
+// ErrWouldWait says that nothing has arrived, and the read may not wait. It is
+// a temporary [net.Error], so TLS can read on after it.
+const ErrWouldWait = syscall.EAGAIN
 
 // SetReadWaits sets whether Read waits for bytes, as it does at first. Only the
 // reader may call it.
@@ -93,6 +96,9 @@ func (s *Socket) Read(p []byte) (int, error) {
 	if len(s.peeked) > 0 || len(p) == 0 {
 		n := copy(p, s.peeked)
 		s.peeked = s.peeked[n:]
+		if len(s.peeked) == 0 {
+			s.peeked = nil // or an idle connection would keep their memory
+		}
 		return n, nil
 	}
 	n, err := s.in.run(s.raw.Read, p, !s.noWait)
@@ -142,4 +148,13 @@ func (s *Socket) drain() error {
 	_, err := s.sendLocked(s.unsent, true)
 	s.unsent = nil
 	return err
+}
+
+// HasEnded reports whether the other end has closed a connection, and sent nothing
+// but what was put back. Only the reader may call it.
+func (s *Socket) HasEnded() bool {
+	next := make([]byte, 1)
+	n, err := s.in.run(s.raw.Read, next, false)
+	s.peeked = append(s.peeked, next[:n]...)
+	return err != nil
 }

@@ -1,4 +1,4 @@
-package node
+package local
 
 import (
 	"context"
@@ -14,8 +14,8 @@ import (
 
 var userNames sync.Map // by uid
 
-// userName may ask a directory service, so it is never called under the mutex.
-func userName(uid int) string {
+// UserName may ask a directory service, so never call it under a mutex.
+func UserName(uid int) string {
 	if name, ok := userNames.Load(uid); ok {
 		return name.(string)
 	}
@@ -30,8 +30,8 @@ func userName(uid int) string {
 	return name
 }
 
-// groupID takes a group's name or number.
-func groupID(group string) (gid uint32, found bool) {
+// GroupID takes a group's name or number.
+func GroupID(group string) (gid uint32, found bool) {
 	if g, err := user.LookupGroup(group); err == nil {
 		group = g.Gid
 	} else if entry := directoryEntry("group", group); entry != nil {

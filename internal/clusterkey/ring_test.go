@@ -1,4 +1,4 @@
-package wire
+package clusterkey
 
 import (
 	"fmt"
@@ -7,22 +7,22 @@ import (
 )
 
 func TestAKeyFileMayBeSavedAnyWay(t *testing.T) {
-	key := NewKey()
+	key := New()
 	for _, text := range []string{key, key + "\n", key + "\r\n", "\uFEFF" + key, "\n  " + key + " \t\n\n", "# ours\n" + key + " # since May"} {
-		if ring, err := ParseKeyring(text); err != nil || string(ring.File()) != key+"\n" {
+		if ring, err := Parse(text); err != nil || string(ring.File()) != key+"\n" {
 			t.Errorf("%q: %v", text, err)
 		}
 	}
 }
 
 func TestAKeyIsNeverPrinted(t *testing.T) {
-	key := NewKey()
+	key := New()
 	for _, text := range []string{"", key[:40], key + key, "\n" + key + "!", strings.Repeat(key+"\n", maxKeys+1)} {
-		if _, err := ParseKeyring(text); err == nil || strings.Contains(err.Error(), key[:8]) {
+		if _, err := Parse(text); err == nil || strings.Contains(err.Error(), key[:8]) {
 			t.Errorf("%q: %v", text, err)
 		}
 	}
-	if ring, _ := ParseKeyring(key); fmt.Sprintf("%v %+v", ring, &ring) != "(cluster key) (cluster key)" {
+	if ring, _ := Parse(key); fmt.Sprintf("%v %+v", ring, &ring) != "(cluster key) (cluster key)" {
 		t.Error("a keyring prints its contents")
 	}
 }
