@@ -76,7 +76,7 @@ func TestNewFieldsInNestedRecordsAreIgnored(t *testing.T) {
 	member := record(numbers(5), text("a"), text("b"), numbers(1), three, numbers(9))
 	view := record(numbers(1, 2, 2), text("ra"), numbers(uint64(time.Second), 0), yes, yes, numbers(1), member, numbers(1), record(numbers(6), three),
 		numbers(1), record(numbers(5), three), numbers(5))
-	report := record(text("a"), text("b"), three, numbers(1), three, yes, yes, yes, emptySet, yes, numbers(9), emptySet, emptySet, emptySet, yes, numbers(7))
+	report := record(text("a"), text("b"), three, numbers(1), three, yes, yes, yes, emptySet, yes, numbers(9), emptySet, emptySet, emptySet, yes, numbers(7), yes)
 	for want, fields := range map[*membership.Message][]body{
 		{Kind: membership.Accept, Ballot: ballot, Prior: ballot, View: &membership.View{
 			Cluster: 1, Epoch: 2, Version: 2, Algorithm: "ra", Lease: time.Second, Recovered: true, Vacancy: true,
@@ -86,7 +86,7 @@ func TestNewFieldsInNestedRecordsAreIgnored(t *testing.T) {
 		}}: {three, emptySet, three, view},
 		{Kind: membership.Heartbeat, Report: &membership.Report{
 			Name: "a", Addr: "b", Incarnation: incarnation, Wish: membership.Stop, Ended: incarnation,
-			Eligible: true, ReachesAll: true, NeedsView: true, DiskFailing: true, Speaks: 9, Connects: true, Load: 7,
+			Eligible: true, ReachesAll: true, NeedsView: true, DiskFailing: true, Speaks: 9, Connects: true, Load: 7, StepsAside: true,
 		}}: {numbers(0), report},
 	} {
 		var got Frame

@@ -83,7 +83,7 @@ func TestAWaiterHearsOfASlotAfterABarredOne(t *testing.T) {
 
 func TestAnOrphanOutlastsItsLeaseOnASlowerClock(t *testing.T) {
 	play(t, 3, func(s scene) {
-		holder := s.hosts[B].lockFrom(s.hosts[A], named("name"), forever)
+		holder := s.hosts[B].lockFrom(s.hosts[A], tied, named("name"), forever)
 		s.enters(holder, moment)
 		holder.cutTunnel()
 		s.enters(s.ask(C), failover)

@@ -16,6 +16,10 @@ func (t *trial) scheduleFaults(length time.Duration) {
 		}
 		return
 	}
+	if t.theme == rolling {
+		t.roll(length)
+		return
+	}
 	for range 1 + t.rand.IntN(7) {
 		t.during(t.upTo(length), func() { t.fault(pick(t.World, t.hosts...)) })
 	}
@@ -45,6 +49,21 @@ func (t *trial) scheduleFaults(length time.Duration) {
 	}
 }
 
+// roll harms one agent at a time, briefly, while the others are well.
+func (t *trial) roll(length time.Duration) {
+	lease := t.config.Lease
+	t.judge.resumesAll = lease > time.Second // a view can take a fixed 200 ms
+	for at := lease/2 + t.upTo(lease); at < length-lease/2; at += lease/2 + t.upTo(lease) {
+		t.during(at, func() {
+			if h, downtime := pick(t.World, t.hosts...), t.upTo(lease/5); t.oneIn(2) {
+				h.crashFor(downtime)
+			} else {
+				h.restart(downtime)
+			}
+		})
+	}
+}
+
 // span returns how long a fault lasts: a moment, or about as long as a lease matters.
 func (t *trial) span() time.Duration {
 	lease := t.config.Lease
@@ -65,7 +84,7 @@ func (t *trial) fault(h *host) {
 			return
 		}
 	}
-	switch t.rand.IntN(17) {
+	switch t.rand.IntN(18) {
 	case 0, 1:
 		h.crash()
 		t.during(t.span(), h.start)
@@ -112,6 +131,8 @@ func (t *trial) fault(h *host) {
 		h.pause()
 		t.during(d, h.resume)
 		t.during(pick(t.World, d, d+500*time.Millisecond)+t.upTo(300*time.Millisecond), func() { t.fault(other) })
+	case 17:
+		h.restart(t.upTo(t.config.Lease / 5))
 	case 16:
 		pace := pick(t.World, 0, 10*t.net.latency, t.config.Lease/4)
 		for _, h := range t.hosts { // a fleet scales in

@@ -26,16 +26,19 @@ type host struct {
 	diskTime time.Duration // the longest that a write takes
 	diskFull bool
 
-	site    *core.Site
-	process int
-	saving  bool
-	tickAt  time.Duration
-	paused  bool
-	backlog []*event
-	retired bool // it left, and will not start again
+	site       *core.Site
+	process    int
+	saving     bool
+	tickAt     time.Duration
+	paused     bool
+	backlog    []*event
+	restarting bool
+	downtime   time.Duration // of that restart
+	retired    bool          // it left, and will not start again
 
-	toClients time.Duration // when the last message to its clients arrives
-	toAgent   time.Duration // and the last from them
+	connections []*connection
+	toClients   time.Duration // when the last message to its clients arrives
+	toAgent     time.Duration // and the last from them
 }
 
 func (w *World) addHost() *host {
@@ -82,13 +85,13 @@ func (h *host) start() {
 	w.tracef("%v starts", h)
 	h.disk.Starts++
 	h.process++
-	h.saving, h.paused, h.backlog, h.tickAt = false, false, nil, -1
+	h.saving, h.paused, h.restarting, h.backlog, h.tickAt = false, false, false, nil, -1
 	h.site = core.New(membership.New(h.disk, h.disk.Name, w.rand.Uint32(), h.clock()), w.config.MaxCounter, h.now())
 	h.flush()
 	w.topologyChanged()
 }
 
-// crash kills the agent. Its clients are not told, and work on until their leases end.
+// crash kills the agent. Its clients work on, until they have resumed or their leases end.
 func (h *host) crash() {
 	if h.site == nil {
 		return
@@ -97,6 +100,7 @@ func (h *host) crash() {
 	w.tracef("%v goes off", h)
 	h.site = nil
 	w.judge.agentGone(h)
+	h.dropConnections()
 	for _, other := range w.hosts {
 		w.disconnect(h, other)
 	}
@@ -184,7 +188,7 @@ func (h *host) flush() {
 		w.sendLock(h, &out.LockMessages[i])
 	}
 	for _, e := range out.Events {
-		e.Session.Owner.(*job).tell(e.Event)
+		e.Session.Owner.(*connection).tell(e.Event)
 	}
 	if out.Save && !h.saving {
 		h.save()
@@ -201,7 +205,22 @@ func (h *host) flush() {
 		}
 		h.retired = members.Wish() == membership.Leave
 		h.crash()
+	} else if site.ReadyToRestart() && !h.restarting {
+		h.restarting = true
+		h.at(w.now + 50*time.Millisecond).do = func() { w.after(0, func() { h.crashFor(h.downtime) }) }
 	}
+}
+
+// restart has the agent replace itself, which takes a while.
+func (h *host) restart(downtime time.Duration) {
+	h.world.tracef("%v is told to restart", h)
+	h.downtime = downtime
+	h.do((*core.Site).PrepareRestart)
+}
+
+func (h *host) crashFor(d time.Duration) {
+	h.crash()
+	h.world.after(d, h.start)
 }
 
 // save writes the state. A crash can come before the write lands, or between

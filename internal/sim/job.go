@@ -14,18 +14,17 @@ import (
 // rules. It is as slow to stop as they allow: once it has lost the lock, it works
 // until the last moment.
 type job struct {
-	host    *host // of its agent
-	machine *host // whose clock it reads
-	process int
-	client  *lease.Client
-	claim   lease.Claim
-	work    time.Duration
-	tickAt  time.Duration // of the tick that is scheduled, or 0
+	*connection       // the latest
+	machine     *host // whose clock it reads
+	kind        jobKind
+	client      *lease.Client
+	claim       lease.Claim
+	work        time.Duration
+	tickAt      time.Duration // of the tick that is scheduled, or 0
 
-	// The agent's side.
-	session *core.Session
-	current *core.Claim // see atAgent
-	id      uint64
+	connected, dialing bool
+	cutOff             [maxHosts]bool // the agents that it cannot reach
+	moves              int            // how often it has connected again
 
 	asked   time.Duration // true time
 	entered bool
@@ -36,6 +35,15 @@ type job struct {
 
 	record // the judge's
 }
+
+// jobKind is what a job does when its connection fails.
+type jobKind uint8
+
+const (
+	tied    jobKind = iota // it cannot resume, and is never told that the connection has ended
+	resumer                // it connects to the same host again
+	roamer                 // it is remote, and connects to any host
+)
 
 func (j *job) String() string {
 	r, mode := &j.claim.Request, "X"
@@ -50,71 +58,34 @@ func (j *job) String() string {
 	return fmt.Sprintf("%v's %s of %q from %v", j.host, mode, j.names, j.asked)
 }
 
-// atAgent returns the agent's claim for the job. One that has ended is all zero.
-func (j *job) atAgent() *core.Claim {
-	if j.current == nil || j.current.ID != j.id {
-		return &noClaim
-	}
-	return j.current
-}
-
-var noClaim core.Claim
-
 // lock starts a job on a host.
-func (h *host) lock(r ipc.Request, work time.Duration) *job { return h.lockFrom(h, r, work) }
+func (h *host) lock(r ipc.Request, work time.Duration) *job { return h.lockFrom(h, tied, r, work) }
 
 // lockFrom starts a job on a machine, with a tunnel to this host's agent if that is another.
-func (h *host) lockFrom(machine *host, r ipc.Request, work time.Duration) *job {
-	j := &job{host: h, machine: machine, process: h.process, client: lease.New(0), work: work, asked: h.world.now, done: h.site == nil}
-	j.claim.Request, j.names = r, r.Names()
-	j.session = core.NewSession(j, core.Client{Version: ipc.Version, Direct: machine == h})
-	if !j.done {
-		j.client.Connected(ipc.Node{Version: ipc.Version}, j.machine.clock())
-		j.client.Acquire(&j.claim, j.machine.clock())
-		j.follow()
+func (h *host) lockFrom(machine *host, kind jobKind, r ipc.Request, work time.Duration) *job {
+	return h.startJob(machine, kind, lease.Claim{Request: r}, work)
+}
+
+func (h *host) startJob(machine *host, kind jobKind, claim lease.Claim, work time.Duration) *job {
+	var id uint64
+	if kind != tied {
+		id = h.world.rand.Uint64() | 1
 	}
+	j := &job{machine: machine, kind: kind, client: lease.New(id), claim: claim, work: work, asked: h.world.now, done: h.site == nil}
+	j.names = claim.Request.Names()
+	j.client.Acquire(&j.claim, machine.clock())
+	j.connect(h)
 	return j
-}
-
-// send reaches the agent that the job connected to, if it is still running.
-func (j *job) send(step func(*core.Site, core.Now)) {
-	if j.process == j.host.process {
-		j.host.do(step)
-	}
-}
-
-// command runs at the agent.
-func (j *job) command(s *core.Site, m *ipc.Command, now core.Now) {
-	s.Handle(j.session, m, now)
-	if m.Op != ipc.OpAcquire {
-		return
-	}
-	if c := j.session.Claim(m.ID); c != nil {
-		j.current, j.id = c, c.ID
-	}
-	j.host.world.judge.arrived(j)
-}
-
-// tell runs at the agent. The event reaches the client after all that the agent has sent before.
-func (j *job) tell(e ipc.Event) {
-	h, w := j.host, j.host.world
-	w.judge.told(j, &e)
-	delay := w.localDelay()
-	if w.net.spikes > 0 && !w.net.spared[h.index] && w.oneIn(20) {
-		delay = w.upTo(w.net.spikes)
-	}
-	h.toClients = max(h.toClients, w.now+delay)
-	w.after(h.toClients-w.now, func() {
-		j.client.Handle(&e, j.machine.clock())
-		j.follow()
-	})
 }
 
 // follow carries out what the client's last event asked for.
 func (j *job) follow() {
 	w := j.host.world
 	for _, m := range j.client.TakeCommands(nil) {
-		j.send(func(s *core.Site, now core.Now) { j.command(s, &m, now) })
+		j.command(m)
+	}
+	if !j.done && j.kind != tied && (!j.connected || j.client.Restless()) {
+		j.dialSoon()
 	}
 	if len(j.client.TakeSettled()) > 0 && !j.done {
 		j.settled()
@@ -168,15 +139,16 @@ func (j *job) finish(outcome ipc.Outcome) {
 // kill ends the client's process, and with it the work.
 func (j *job) kill() {
 	if j.stop() {
-		j.client.Disconnected("killed", j.machine.clock())
-		j.send(func(s *core.Site, now core.Now) { s.Close(j.session, true, now) })
+		j.client, j.connected = lease.New(0), false
+		j.hangUp(j.kind != roamer || j.host.world.oneIn(2))
 	}
 }
 
-// cutTunnel ends the connection at the agent's side only. The client is not told, and works on.
+// cutTunnel ends the connection at the agent's side only. The client works on.
 func (j *job) cutTunnel() {
 	j.broken = true
-	j.send(func(s *core.Site, now core.Now) { s.Close(j.session, false, now) })
+	j.hangUp(false)
+	j.noticeEnd(j.connection)
 }
 
 // stop reports whether the job was still working or waiting.
@@ -194,8 +166,9 @@ func (j *job) stop() bool {
 // breakLock is an operator's break.
 func (j *job) breakLock() {
 	j.broken = true
-	j.host.do(func(s *core.Site, now core.Now) {
-		if c := j.atAgent(); c.Holds() && j.process == j.host.process {
+	on := j.connection
+	on.host.do(func(s *core.Site, now core.Now) {
+		if c := on.atAgent(); c.Holds() && on.process == on.host.process {
 			s.Break(c, now)
 		}
 	})

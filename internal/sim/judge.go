@@ -23,10 +23,12 @@ type judge struct {
 	working []*job
 	open    []*job // claims that some agent has
 	step    int
+	// resumesAll says that the faults are such that no holder which can resume may be lost.
+	resumesAll bool
 
-	viewTimes      []time.Duration
-	grants, losses int
-	suspensions    [maxHosts]int
+	viewTimes                      []time.Duration
+	grants, losses, moves, resumes int
+	suspensions                    [maxHosts]int
 }
 
 // nodeLease is an incarnation's right to have holders, until a true time.
@@ -143,7 +145,13 @@ func (j *judge) agentGone(h *host) {
 	j.open = slices.DeleteFunc(j.open, func(other *job) bool { return other.host == h })
 }
 
-func (j *judge) arrived(new *job) {
+func (j *judge) arrived(on *connection, isReceipt bool) {
+	new := on.job
+	on.isCopy = isReceipt
+	if new.connection != on {
+		return
+	}
+	new.reached = [maxHosts]reach{}
 	j.open = slices.DeleteFunc(j.open, func(other *job) bool { return other == new || other.atAgent().State == core.Ended })
 	for _, other := range j.open {
 		if conflict(new, other) || new.claim.Request.Limit > 0 && other.claim.Request.Limit > 0 {
@@ -166,13 +174,20 @@ func (j *judge) delivered(from, to *host, m *core.Message) {
 }
 
 // told checks an agent's decision.
-func (j *judge) told(subject *job, e *ipc.Event) {
-	w, r, view := j.world, &subject.claim.Request, subject.host.site.Members.View()
-	switch e.Kind {
-	case ipc.Granted:
+func (j *judge) told(on *connection, e *ipc.Event) {
+	subject := on.job
+	w, r, view := j.world, &subject.claim.Request, on.host.site.Members.View()
+	switch {
+	case e.Kind == ipc.Granted && on.isCopy:
+		j.resumes++
+	case e.Kind == ipc.Granted:
 		j.grants++
 		if !r.Shared && r.Limit == 0 {
 			j.checkToken(subject, e.Token)
+		}
+		// A waiter that moves keeps its place, and a reader may enter beside such a one.
+		if subject.moves > 0 || j.moves > 0 && (r.Shared || r.Limit > 0) {
+			return
 		}
 		for _, waiter := range j.open {
 			// A set of names takes its turn in the line of each, one after another.
@@ -182,9 +197,9 @@ func (j *judge) told(subject *job, e *ipc.Event) {
 				w.failf("%v overtook %v", subject, waiter)
 			}
 		}
-	case ipc.Busy:
+	case e.Kind == ipc.Busy:
 		// A coordinator may not have heard of a release yet, or of a crash.
-		if !subject.contested && w.neverCentral() && len(j.orphans) == 0 {
+		if !subject.contested && w.neverCentral() && len(j.orphans) == 0 && j.moves == 0 {
 			w.failf("%v was busy, though nobody else held or wanted it", subject)
 		}
 	}
@@ -239,7 +254,10 @@ func (j *judge) exit(leaver *job) {
 func (j *judge) lost(loser *job, why string) {
 	j.losses++
 	j.world.tracef("%v is lost: %s", loser, why)
-	if j.world.net.spared[loser.host.index] && !loser.broken {
+	if j.resumesAll && loser.kind != tied && !loser.broken {
+		j.world.failf("%v was lost (%s), though it could have resumed", loser, why)
+	}
+	if j.world.net.spared[loser.host.index] && loser.moves == 0 && !loser.broken {
 		j.world.failf("%v was lost (%s), though its host always reached a majority", loser, why)
 	}
 }

@@ -13,8 +13,8 @@ import (
 
 // Result is what one random run did.
 type Result struct {
-	Grants, Losses, Views int
-	Err                   error
+	Grants, Losses, Resumes, Views int
+	Err                            error
 }
 
 // theme is the sort of trouble that a run has besides faults. Mixing them all
@@ -28,6 +28,7 @@ const (
 	churn                 // joins, leaves, removals, reconfiguration
 	wiping                // one host loses its disk
 	disaster              // the majority is lost, and the rest recover
+	rolling               // one agent at a time dies or restarts, and no holder that can resume is lost
 )
 
 // trial is one random run: faults and clients for some leases, then calm, in
@@ -53,7 +54,7 @@ func Run(seed uint64, trace io.Writer) Result {
 	for range maxHosts {
 		config.Rates = append(config.Rates, pick[int64](dice, slowClock, fastClock, 1000))
 	}
-	t := &trial{World: New(config), theme: pick(dice, plain, plain, calm, sparing, sparing, churn, churn, churn, wiping, disaster), longest: config.Lease}
+	t := &trial{World: New(config), theme: pick(dice, plain, plain, calm, sparing, sparing, churn, churn, churn, wiping, disaster, rolling), longest: config.Lease}
 	t.tracef("%d hosts, %s, lease %v, theme %d, clocks %v", config.Hosts, config.Algorithm, config.Lease, t.theme, config.Rates)
 	t.prepare()
 	length := 2*config.Lease + t.upTo(3*config.Lease)
@@ -65,7 +66,7 @@ func Run(seed uint64, trace io.Writer) Result {
 	t.runFor(length)
 	t.heal()
 	t.demandProgress()
-	return Result{t.judge.grants, t.judge.losses, len(t.judge.views), t.err}
+	return Result{t.judge.grants, t.judge.losses, t.judge.resumes, len(t.judge.views), t.err}
 }
 
 func (t *trial) prepare() {
@@ -94,7 +95,7 @@ func (t *trial) scheduleClients(length time.Duration) {
 	}
 	for range bursts {
 		at, spread := t.upTo(length), pick[time.Duration](t.World, 3, 30)*t.net.latency
-		if t.theme != calm && t.oneIn(3) { // chance alone seldom puts a fault inside a burst
+		if t.theme != calm && t.theme != rolling && t.oneIn(3) { // chance alone seldom puts a fault inside a burst
 			t.during(at+t.upTo(spread), func() { t.fault(pick(t.World, t.hosts...)) })
 		}
 		for range 2 + t.rand.IntN(4*bursts) {
@@ -130,8 +131,13 @@ func (t *trial) startJob(name string, work time.Duration) {
 		r.HoldAtLeast, r.HoldOnFailure = t.upTo(20*t.net.latency), t.oneIn(2)
 	}
 	h := pick(t.World, t.hosts...)
-	j := h.lockFrom(pick(t.World, h, h, pick(t.World, t.hosts...)), r, work)
+	j := h.lockFrom(pick(t.World, h, h, pick(t.World, t.hosts...)), pick(t.World, tied, resumer, roamer, roamer), r, work)
 	t.jobs = append(t.jobs, j)
+	if j.kind != tied && t.theme != rolling && t.oneIn(2) {
+		for range 1 + t.rand.IntN(3) {
+			t.during(t.upTo(work+4*t.net.latency), func() { t.unsettle(j) })
+		}
+	}
 	switch patience := t.upTo(pick(t.World, 4*t.net.latency, 4*t.net.latency, t.config.Lease)); t.rand.IntN(14) {
 	case 0, 1:
 		t.after(patience, func() { j.finish(pick(t.World, ipc.Done, ipc.Failed)) })
@@ -143,6 +149,28 @@ func (t *trial) startJob(name string, work time.Duration) {
 		t.after(patience, j.kill)
 	case 5:
 		t.during(patience, j.cutTunnel)
+	}
+}
+
+// unsettle moves a job for no reason, or cuts it off; often its agent has a fault just then.
+func (t *trial) unsettle(j *job) {
+	if j.done {
+		return
+	}
+	j.broken = true
+	if t.theme != calm && t.oneIn(3) {
+		h := j.host
+		t.during(pick(t.World, 0, t.upTo(10*t.net.latency), t.upTo(t.config.Lease/5)), func() { t.fault(pick(t.World, h, j.host)) })
+	}
+	if j.kind == roamer && t.oneIn(2) {
+		j.cutFrom(j.host)
+		for range t.rand.IntN(3) * len(t.hosts) / 2 {
+			j.cutFrom(pick(t.World, t.hosts...))
+		}
+		t.after(t.span(), func() { j.cutOff = [maxHosts]bool{} })
+	}
+	if hosts := j.reachable(); len(hosts) > 0 && t.oneIn(2) {
+		j.moveTo(pick(t.World, hosts...))
 	}
 }
 
@@ -167,17 +195,24 @@ func (t *trial) heal() {
 		h.start()
 		t.after(time.Millisecond, h.start) // in case it was just about to stop
 		h.do(func(s *core.Site, now core.Now) {
+			s.CancelRestart(now)
 			if s.Wish() != membership.Serve {
 				s.CancelDrain(now)
 			}
 			s.Update(now, func(m *membership.Machine, t clock.Time) { m.SetOrder(nil, t) })
 		})
 	}
+	for _, j := range t.jobs {
+		j.cutOff = [maxHosts]bool{}
+	}
 	t.net.cut, t.net.lag, t.net.relays = [maxHosts][maxHosts]bool{}, [maxHosts][maxHosts]time.Duration{}, true
 	inFlight := t.net.spikes
 	t.net.spikes, t.net.loss = 0, 0
 	t.topologyChanged()
 	t.runFor(inFlight + 2*time.Millisecond)
+	t.runUntil(t.config.Lease, func() bool { // for an agent that was about to replace itself
+		return !slices.ContainsFunc(t.hosts, func(h *host) bool { return h.restarting })
+	})
 	t.greetSponsors()
 	t.after(t.config.Lease/2, t.greetSponsors)
 	if t.theme == disaster {
@@ -235,8 +270,10 @@ func (t *trial) demandProgress() {
 	served := func(jobs []*job) func() bool {
 		return func() bool {
 			return !slices.ContainsFunc(jobs, func(j *job) bool {
-				return !j.done && j.host.site != nil && j.process == j.host.process && !j.session.Closed() &&
-					!(j.atAgent().State == core.Parked && j.host.site.Wish() != membership.Serve)
+				if j.kind == roamer {
+					return !j.done
+				}
+				return !j.done && j.isUp() && !(j.atAgent().State == core.Parked && j.host.site.Wish() != membership.Serve)
 			})
 		}
 	}
@@ -262,8 +299,16 @@ func (t *trial) demandProgress() {
 			if j.entered {
 				j.finish(ipc.Done)
 			}
-			if j.atAgent().State == core.Kept {
-				j.breakLock()
+		}
+		for _, h := range t.running() {
+			for _, c := range h.site.Claims("") {
+				if id := c.ID; c.State == core.Kept {
+					h.do(func(s *core.Site, now core.Now) {
+						if c.ID == id && c.State == core.Kept {
+							s.Break(c, now)
+						}
+					})
+				}
 			}
 		}
 		return served(t.jobs)()
