@@ -48,17 +48,26 @@ func (c *Client) Semaphore(ctx context.Context, name string, limit int) (*Lock, 
 
 // Acquire takes any kind of lock, as [Client.Lock] does.
 func (c *Client) Acquire(ctx context.Context, r Request) (*Lock, error) {
-	if err := cmp.Or(r.Check(), ctx.Err()); err != nil {
+	r.Also = slices.Clone(r.Also)
+	l := &Lock{client: c}
+	l.claim.Request = r.toIPC()
+	if err := c.decide(ctx, l); err != nil {
 		return nil, err
 	}
-	r.Also = slices.Clone(r.Also)
-	l := &Lock{client: c, asked: boottime.Now()}
-	l.claim.Request, l.claim.Owner = r.toIPC(), l
+	return l, nil
+}
+
+// decide puts l's claim to the node, and returns once it is granted, answered or given up.
+func (c *Client) decide(ctx context.Context, l *Lock) error {
+	if err := cmp.Or(l.claim.Request.Check(), ctx.Err()); err != nil {
+		return err
+	}
+	l.asked, l.claim.Owner = boottime.Now(), l
 
 	c.mu.Lock()
 	if err := c.refusalLocked(); err != nil {
 		c.mu.Unlock()
-		return nil, err
+		return err
 	}
 	c.session.Acquire(&l.claim, l.asked)
 	c.tellLocked()
@@ -71,13 +80,10 @@ func (c *Client) Acquire(ctx context.Context, r Request) (*Lock, error) {
 	if !l.decided.Load() { // an embedded node has often answered already
 		c.wait(ctx, l)
 	}
-	switch {
-	case l.refusal == nil:
-		return l, nil
-	case ctx.Err() == nil || l.refusal == ctx.Err():
-		return nil, l.refusal
+	if l.refusal == nil || ctx.Err() == nil || l.refusal == ctx.Err() {
+		return l.refusal
 	}
-	return nil, withContext(ctx, l.refusal)
+	return withContext(ctx, l.refusal)
 }
 
 // refusalLocked returns why the client takes no more requests or calls, if it does not.

@@ -15,6 +15,7 @@ var ErrNoHolder = errors.New("no such holder")
 type Selector struct {
 	Token uint64 // of an exclusive holder
 	Host  string // as listings show it
+	Owner string // of a durable hold
 }
 
 // Break takes name from those that held it when the call was made, and returns who
@@ -28,7 +29,7 @@ func (c *Client) Break(ctx context.Context, name string) (Listing, error) {
 // BreakHolders is [Client.Break] for only some holders. If it finds none it fails,
 // with [ErrNoHolder], or with a [*SilentError] if a member that may have one is silent.
 func (c *Client) BreakHolders(ctx context.Context, name string, which Selector) (Listing, error) {
-	broken, err := ask[Listing](ctx, c, ipc.Call{Method: ipc.CallBreak, Name: name, Token: which.Token, Host: which.Host})
+	broken, err := ask[Listing](ctx, c, ipc.Call{Method: ipc.CallBreak, Name: name, Token: which.Token, Host: which.Host, Owner: which.Owner})
 	switch {
 	case err != nil || len(broken.Locks) > 0:
 	case len(broken.Silent) > 0:

@@ -18,16 +18,36 @@ var (
 	ErrUnavailable = errors.New("unavailable")
 	// ErrLost means that a held lock was lost, and its work must stop.
 	ErrLost = errors.New("lock was lost")
+	// ErrDone means that the work of a [Request.OncePer] has succeeded in this period.
+	ErrDone = errors.New("already done in this period")
+	// ErrExhausted is an [ErrBusy] which means that such work has not succeeded in this
+	// period, and may not start: its attempts are used up, or a try has found an earlier
+	// period still running.
+	ErrExhausted error = kindOf{"not done in this period", ErrBusy}
+	// ErrUnrecorded is an [ErrUnavailable] which means that the work kept its lock to the
+	// end, but its outcome may not have been stored. It may then count as a failure.
+	ErrUnrecorded error = kindOf{"the outcome is unrecorded", ErrUnavailable}
+	// ErrNotHeld means that there is no such hold to renew.
+	ErrNotHeld = errors.New("not held")
 	// ErrClosed means that the client was closed.
 	ErrClosed = errors.New("client is closed")
 	// ErrReleased ends the context of a lock that was unlocked, and is the
 	// result of unlocking it again.
 	ErrReleased = errors.New("lock was released")
-	// ErrDenied means that the call is for administrators, and this user is none.
+	// ErrDenied means that the call is for administrators, or for whoever made the hold.
 	ErrDenied = errors.New("permission denied")
 	// ErrOldAgent means that the agent is from a release that lacks what was asked for.
 	ErrOldAgent = errors.New("the agent is too old for this; upgrade it and restart it")
 )
+
+// kindOf is an error that is a special case of another.
+type kindOf struct {
+	text    string
+	general error
+}
+
+func (e kindOf) Error() string { return e.text }
+func (e kindOf) Unwrap() error { return e.general }
 
 var errSilent = fmt.Errorf("%w: the agent is not answering", ErrUnavailable)
 
@@ -42,6 +62,10 @@ func failure(kind ipc.EventKind, why string) error {
 		return fmt.Errorf("%w: %s", ErrLost, why)
 	case ipc.Denied:
 		return fmt.Errorf("%w: %s", ErrDenied, why)
+	case ipc.Skipped:
+		return ErrDone
+	case ipc.Exhausted:
+		return fmt.Errorf("%w: %s", ErrExhausted, why)
 	case lease.TooNew:
 		return ErrOldAgent
 	}

@@ -24,7 +24,8 @@ type Lock struct {
 	claim    lease.Claim
 	wake     chan struct{} // closed when it is decided, if Acquire has to wait
 	released bool
-	cause    error // why it is no longer held
+	recorded chan error // gets the result of a release that has to be stored
+	cause    error      // why it is no longer held
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 }
@@ -65,9 +66,12 @@ func (l *Lock) Deadline() time.Time {
 	return time.Now().Add(boottime.Until(c.session.Deadline(&l.claim)))
 }
 
-// Unlock releases the lock, without waiting for the node's answer. It returns
-// [ErrLost] if the lock was lost first. Unlock a lost lock too, once its work
-// has stopped: the next holder waits for that.
+// Unlock releases the lock. It returns [ErrLost] if the lock was lost first. Unlock a
+// lost lock too, once its work has stopped: the next holder waits for that.
+//
+// It does not wait for the node's answer, unless the [Request] had a hold, a grace or
+// a period. Then it waits until the outcome is stored, or returns [ErrUnrecorded]
+// after two leases at most.
 func (l *Lock) Unlock() error { return l.Finish(Done) }
 
 // Finish is [Lock.Unlock] with an outcome, which decides whether the holds of
@@ -84,18 +88,40 @@ func (l *Lock) Finish(outcome Outcome) error {
 	loss := l.cause
 	c.session.Release(&l.claim, ipc.Outcome(outcome), now)
 	l.endLocked(ErrReleased)
+	var recorded chan error
+	if l.claim.State == lease.Finishing {
+		recorded = make(chan error, 1)
+		l.recorded = recorded
+		c.followLocked(now)
+		c.ensureReaderLocked()
+	}
 	if held, _ := c.session.Counts(); held == 0 {
 		c.listening = false
 	}
 	c.mu.Unlock()
 	c.flush()
+	if recorded != nil {
+		return <-recorded
+	}
 	return loss
+}
+
+// SetExitStatus gives the history the exit status, from 0 to 255, of a [Request]'s
+// Program. It comes before [Lock.Finish].
+func (l *Lock) SetExitStatus(status int) {
+	l.client.mu.Lock()
+	defer l.client.mu.Unlock()
+	l.claim.ExitStatus, l.claim.HasExitStatus = status, status >= 0 && status <= 255
 }
 
 // settledLocked follows the claim, which has become held or has ended.
 func (l *Lock) settledLocked() {
 	switch claim := &l.claim; {
-	case claim.State == lease.Held:
+	case l.recorded != nil && claim.End == ipc.Ended:
+		l.recordedLocked(nil)
+	case l.recorded != nil:
+		l.recordedLocked(fmt.Errorf("%w: %s", ErrUnrecorded, claim.Why))
+	case claim.State == lease.Held, claim.End == ipc.Recorded, claim.End == ipc.Ended:
 		l.decideLocked(nil)
 	case claim.End == ipc.Lost:
 		l.decideLocked(nil)
@@ -107,10 +133,19 @@ func (l *Lock) settledLocked() {
 
 // abandonLocked ends the lock, or the wait for it, because the client is closing.
 func (l *Lock) abandonLocked(held bool) {
+	l.recordedLocked(fmt.Errorf("%w: %w", ErrUnrecorded, ErrClosed))
 	if held {
 		l.endLocked(fmt.Errorf("%w: %w", ErrLost, ErrClosed))
 	} else {
 		l.decideLocked(ErrClosed)
+	}
+}
+
+// recordedLocked gives Finish its answer, if it waits for one.
+func (l *Lock) recordedLocked(err error) {
+	if l.recorded != nil {
+		l.recorded <- err
+		l.recorded = nil
 	}
 }
 

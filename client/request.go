@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/period"
 )
 
 // Request describes a lock for [Client.Acquire]. Only Name is needed.
@@ -21,18 +22,38 @@ type Request struct {
 	Limit int
 	// Try fails with ErrBusy rather than wait for another holder.
 	Try bool
-	// HoldAtLeast makes the node keep the lock for this long after the grant,
-	// even if it is released sooner.
+
+	// The next fields are stored by a majority of the members before the lock is
+	// granted, and so outlast any crash. Releasing such a lock waits for them too.
+
+	// HoldAtLeast keeps the lock for this long after the grant, even if it is
+	// released sooner.
 	HoldAtLeast time.Duration
-	// HoldOnFailure makes the node keep the lock until it is broken, if the
-	// work fails or the client goes away without releasing it.
+	// HoldOnFailure keeps the lock until it is broken, unless it is released as
+	// [Done] or [Unused]. Losing it counts as failure, as does the client's death.
 	HoldOnFailure bool
+	// Grace is how long the work has to stop once the lock is lost, in place of a
+	// fifth of the lease; see [Lock.Deadline]. Nobody enters before it is over or the
+	// lock is released, even if this host is cut off.
+	Grace time.Duration
+	// OncePer, from a second to 366 days, grants the lock at most once in each period
+	// of that length. Later requests fail with [ErrDone] or [ErrExhausted]. Periods of
+	// up to an hour follow UTC, and longer ones the local wall clock, counted from a
+	// Monday. It does not go with Shared or Limit.
+	OncePer time.Duration
+	// Attempts lets a period have up to so many grants, until one is released as
+	// [Done]. The default is 1, and the most 1,000.
+	Attempts int
+	// At is the time, in its own zone, that names the period. The default is the time
+	// of the call.
+	At time.Time
+
 	// Label is shown to those who list or watch the lock: a purpose, say, or the
 	// holder's address. It is up to 256 bytes of UTF-8 without control characters.
 	Label string
 	// Program is for a client that runs another program under the lock, as
 	// "ralock run" does. It is that program's name, without arguments, and is
-	// listed as the Command of the [Claim]. With it set, the agent logs the run,
+	// listed as the Command of the [Claim]. With it set, the run is in the history,
 	// and a break frees the lock only once it is released or its connection closed.
 	Program string
 	// PID, if set, is listed in place of the client's process id, unless the
@@ -47,10 +68,19 @@ func (r *Request) Check() error {
 }
 
 func (r *Request) toIPC() ipc.Request {
-	return ipc.Request{
+	request := ipc.Request{
 		Name: r.Name, Also: r.Also, Shared: r.Shared, Limit: r.Limit, Try: r.Try,
 		HoldAtLeast: r.HoldAtLeast, HoldOnFailure: r.HoldOnFailure, Label: r.Label, Program: r.Program, PID: r.PID,
+		Grace: r.Grace, OncePer: r.OncePer, Attempts: r.Attempts,
 	}
+	if r.OncePer > 0 {
+		at := r.At
+		if at.IsZero() {
+			at = time.Now()
+		}
+		request.Period = period.Number(at, r.OncePer)
+	}
+	return request
 }
 
 // Outcome is how the work under a lock ended, for [Lock.Finish].
@@ -59,9 +89,9 @@ type Outcome uint8
 const (
 	// Done is success.
 	Done = Outcome(ipc.Done)
-	// Failed makes the node keep a lock that asked for HoldOnFailure.
+	// Failed keeps a lock that asked for HoldOnFailure, and leaves its period to another attempt.
 	Failed = Outcome(ipc.Failed)
-	// Unused means that the work never began, so no hold applies.
+	// Unused means that the work never began, so no hold applies and no attempt counts.
 	Unused = Outcome(ipc.Unused)
 )
 

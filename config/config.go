@@ -11,6 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/ralock/ralock/internal/fleetlock"
 	"github.com/ralock/ralock/internal/socket"
 	"github.com/ralock/ralock/node"
 )
@@ -24,6 +25,9 @@ type Agent struct {
 	MetricsFor []string
 	LogLevel   zerolog.Level
 	LogFormat  LogFormat
+
+	FleetLock       string
+	FleetLockGroups fleetlock.Groups
 
 	membersOnly string // a setting that was given, and that a client agent has no use for
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/fleetlock"
 )
 
 // Kind is the shape of a setting's value.
@@ -105,6 +106,14 @@ func Settings() []Setting {
 		Name: "metrics-for", Kind: List,
 		Usage: "lock `NAME` whose last successful run is a metric; repeat it, or use commas",
 		set:   field(parseNames, func(a *Agent) *[]string { return &a.MetricsFor }),
+	}, {
+		Name: "fleetlock", Fallback: "off",
+		Usage: "`HOST:PORT` to serve FleetLock on, for the reboots of Fedora CoreOS and Flatcar; it has no authentication",
+		set:   field(optional(parseListener), func(a *Agent) *string { return &a.FleetLock }),
+	}, {
+		Name: "fleetlock-group", Kind: List, Fallback: "default=1",
+		Usage: "`NAME=K` lets K hosts of a FleetLock group reboot at once; repeat it, or use commas",
+		set:   field(parseGroups, func(a *Agent) *fleetlock.Groups { return &a.FleetLockGroups }),
 	}, {
 		Name: "log-level", Default: "info",
 		Usage: "least `LEVEL` to log: trace, debug, info, warn or error",

@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/fleetlock"
 	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/membership"
 	"github.com/ralock/ralock/membership/founding"
@@ -123,6 +124,8 @@ func parseNames(text string) ([]string, error) {
 	slices.Sort(names)
 	return slices.Compact(names), nil
 }
+
+func parseGroups(text string) (fleetlock.Groups, error) { return fleetlock.ParseGroups(items(text)) }
 
 func parseListener(text string) (string, error) {
 	if _, _, err := net.SplitHostPort(text); err != nil {

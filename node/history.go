@@ -1,6 +1,9 @@
 package node
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -71,15 +74,15 @@ func (n *Node) noteRunLocked(change core.Change, now clock.Time) {
 	run := h.running[c.ID]
 	switch {
 	case change.Kind == core.Entered && len(h.noted) < maxNoted:
-		run = n.startOfRunLocked(c)
+		run = n.startOfRunLocked(c, now)
 		h.running[c.ID] = run
 	case change.Kind == core.Finished && run != nil:
 		run.Outcome, run.ExitStatus = outcomeOf(c)
-		run.Ended = run.Started + now.Sub(c.Granted).Microseconds()
+		run.Ended = run.Started + c.Age(now).Microseconds()
 		delete(h.running, c.ID)
-	case change.Kind == core.Freed: // it may have moved, and another member reports its end
+	case (change.Kind == core.Moved || change.Kind == core.Freed) && run != nil:
+		run.Outcome = history.Lost // unless another member has taken it over, and says more
 		delete(h.running, c.ID)
-		return
 	default:
 		return
 	}
@@ -87,20 +90,35 @@ func (n *Node) noteRunLocked(change core.Change, now clock.Time) {
 	h.toAdd.send()
 }
 
-func (n *Node) startOfRunLocked(c *core.Claim) *history.Line {
+func (n *Node) startOfRunLocked(c *core.Claim, now clock.Time) *history.Line {
 	r, members, wall := &c.Request, n.site.Members, time.Now().UnixMicro()
 	return &history.Line{
-		ID: rand.Uint64(), Name: r.Name, Also: history.JoinNames(r.Also), Command: ipc.ProgramName(r.Program), Label: r.Label,
-		Start: history.Start{Order: n.history.clock.Next(wall), Started: wall, Host: c.Session.Host, User: c.Session.User},
+		ID: runID(c.Hold), Name: r.Name, Also: history.JoinNames(r.Also), Command: ipc.ProgramName(r.Program), Label: r.Label,
+		Start: history.Start{
+			Order: n.history.clock.Next(wall), Started: wall - c.Age(now).Microseconds(),
+			Host: c.Session.Host, User: c.Session.User, Resumed: c.Resumed,
+		},
 		Report: history.Report{
 			Lessee: membership.Lessee{ID: members.ID(), Incarnation: members.Incarnation()}, Epoch: members.View().Epoch,
-			Token: c.Token, Outcome: history.Running, ExitStatus: history.NoStatus,
+			Attempt: c.Session.Attempt(), Token: c.Token, Outcome: history.Running, ExitStatus: history.NoStatus,
 		},
 	}
 }
 
+// runID is the same for all copies of a lock, and gives away nothing of its secret.
+func runID(hold core.Hold) uint64 {
+	if hold == (core.Hold{}) {
+		return rand.Uint64()
+	}
+	sum := sha256.Sum256(fmt.Append(nil, "run ", hold))
+	return binary.BigEndian.Uint64(sum[:])
+}
+
 func outcomeOf(c *core.Claim) (_ history.Outcome, exitStatus int) {
 	exitStatus = history.NoStatus
+	if c.HasExitStatus {
+		exitStatus = c.ExitStatus
+	}
 	switch {
 	case c.Outcome == ipc.Unused && exitStatus <= 0:
 		return history.Unused, exitStatus

@@ -90,7 +90,7 @@ func startUnlessStopped(s config.Agent, signals chan os.Signal) (*node.Node, err
 	started := make(chan error, 1)
 	go func() {
 		var err error
-		n, err = startNode(s)
+		n, err = startWithFleetLock(s)
 		started <- err
 	}()
 	select {

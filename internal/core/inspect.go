@@ -23,3 +23,6 @@ func (s *Session) Waiting() (ids []uint64) {
 	slices.Reverse(ids)
 	return ids
 }
+
+// Attempt returns which of its client's connections a session is, or 0 if the client cannot resume.
+func (s *Session) Attempt() uint64 { return s.attempt }

@@ -57,7 +57,7 @@ func (g *guardian) dialAndLock(ctx context.Context) (err error) {
 		return err
 	}
 
-	g.names = namesOf(g.job.Lock)
+	g.names = NamesOf(g.job.Lock)
 	outer := g.outerHolds(ctx)
 	if slices.ContainsFunc(outer, g.hold().excludes) {
 		return errNested
@@ -70,6 +70,7 @@ func (g *guardian) dialAndLock(ctx context.Context) (err error) {
 	take := func(request client.Request) (*client.Lock, error) {
 		// Whoever is in line ahead of a nested run may be waiting for the outer one.
 		request.Try = request.Try || nested
+		request.Grace = withTimeToKill(request.Grace)
 		lock, err := g.client.Acquire(wait, request)
 		if err == context.DeadlineExceeded { // it ran out before the question was put
 			request.Try = true
@@ -122,6 +123,14 @@ func (g *guardian) refused(err error, waited time.Duration) int {
 			return g.job.BusyStatus
 		}
 		return statusUsage
+	case errors.Is(err, client.ErrDone):
+		if g.job.Verbose {
+			g.say("%q has been done in this period", name)
+		}
+		return 0
+	case errors.Is(err, client.ErrExhausted): // unlike a busy lock, this needs someone's attention
+		g.say("%q was not started: %s", name, withoutContext(err))
+		return g.job.BusyStatus
 	case errors.Is(err, client.ErrBusy):
 		if g.chatty {
 			g.say("gave up on %q after %v: %s", name, brief(waited), withoutContext(err))

@@ -30,7 +30,7 @@ func Guard(fd int, job Job) error {
 		return nil // run has died, and nothing was started
 	}
 	nameProcess("lock-guardian")
-	job.Lock.PID = first.run
+	job.Lock.PID, job.Lock.At = first.run, time.Now() // however long it then waits
 	g := guardian{job: job, link: link, signals: receive[relayed](orders)}
 	g.chatty = job.Verbose || isatty.IsTerminal(uintptr(syscall.Stderr))
 	g.group, _ = syscall.Getpgid(first.run)
@@ -93,8 +93,9 @@ func (g *guardian) work() int {
 
 	pid, err := g.family.start(func() (int, error) { return startCommand(g.job.Command, g.environment(), g.group) })
 	if err != nil {
-		g.release(client.Unused)
 		status, reason := explainStart(err)
+		g.holding.setExitStatus(status)
+		g.release(client.Unused)
 		g.say("cannot run %q: %s", g.job.Command[0], reason)
 		return status
 	}
@@ -148,29 +149,33 @@ func (g *guardian) conclude(status int) int {
 		outcome = client.Failed
 	}
 	name := g.job.Lock.Name
-	loss := g.release(outcome)
-	if loss != nil {
-		g.say("%q: %v; the command was stopped", name, loss)
-		return statusLost
+	if g.holding.loss() == nil {
+		g.holding.setExitStatus(status)
 	}
-	if status != 0 && g.job.Lock.HoldOnFailure {
+	switch err := g.release(outcome); {
+	case errors.Is(err, client.ErrUnrecorded):
+		g.say("%q: the command has ended with status %d, but %v; it may count as a failure", name, status, err)
+	case err != nil:
+		g.say("%q: %v; the command was stopped", name, err)
+		return statusLost
+	case status != 0 && g.job.Lock.HoldOnFailure:
 		g.say("the command failed, so the lock %q stays held; `ralock break` frees it", name)
 	}
 	return status
 }
 
-// release waits for the agent, so that the caller's next command finds the
-// lock free. It returns an error if the lock was lost first.
+// release waits for the agent, so that the caller's next command finds the lock
+// free. It returns an error if the lock was lost first, or the outcome is unrecorded.
 func (g *guardian) release(outcome client.Outcome) error {
 	patience := 2 * time.Second
-	loss := g.holding.finish(outcome)
-	if loss != nil {
+	err := g.holding.finish(outcome)
+	if err != nil {
 		patience = 250 * time.Millisecond // the agent may be frozen
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	_ = g.client.Sync(ctx)
-	return loss
+	return err
 }
 
 // environment returns the command's environment.

@@ -21,7 +21,7 @@ type holding struct {
 // taker waits for one request.
 type taker func(client.Request) (*client.Lock, error)
 
-// takeAll waits for all of a job's names, as given by [namesOf].
+// takeAll waits for all of a job's names, as given by [NamesOf].
 func takeAll(take taker, request client.Request, names []string) (holding, error) {
 	whole := request
 	whole.Also = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == request.Name })
@@ -80,6 +80,12 @@ func (h holding) deadline() time.Time {
 		deadlines = append(deadlines, lock.Deadline())
 	}
 	return slices.MinFunc(deadlines, time.Time.Compare)
+}
+
+func (h holding) setExitStatus(status int) {
+	for _, lock := range h.all {
+		lock.SetExitStatus(status)
+	}
 }
 
 // finish releases every name. It returns an error if any was lost first.

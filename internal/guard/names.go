@@ -12,10 +12,10 @@ import (
 	"github.com/ralock/ralock/internal/ipc"
 )
 
-// namesOf returns every name that a job takes, sorted. A name that is a path
+// NamesOf returns every name that a job takes, sorted. A name that is a path
 // brings the file's real path along, so that two spellings of one file exclude
 // each other, as under flock. A semaphore has only the one name.
-func namesOf(lock client.Request) []string {
+func NamesOf(lock client.Request) []string {
 	typed := append([]string{lock.Name}, lock.Also...)
 	names := slices.Clone(typed)
 	for _, name := range typed {

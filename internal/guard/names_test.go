@@ -42,13 +42,13 @@ func TestPathsBringTheirRealPath(t *testing.T) {
 		if path != "" {
 			want = slices.Sorted(slices.Values([]string{name, path}))
 		}
-		if got := namesOf(client.Request{Name: name}); !slices.Equal(got, want) {
+		if got := NamesOf(client.Request{Name: name}); !slices.Equal(got, want) {
 			t.Errorf("%q takes %q, want %q", name, got, want)
 		}
-		if got := namesOf(client.Request{Name: name, Also: []string{name}}); !slices.Equal(got, want) {
+		if got := NamesOf(client.Request{Name: name, Also: []string{name}}); !slices.Equal(got, want) {
 			t.Errorf("%q, given twice, takes %q, want %q", name, got, want)
 		}
-		if got := namesOf(client.Request{Name: name, Limit: 2}); !slices.Equal(got, []string{name}) {
+		if got := NamesOf(client.Request{Name: name, Limit: 2}); !slices.Equal(got, []string{name}) {
 			t.Errorf("%q, with a limit, takes %q", name, got)
 		}
 	}

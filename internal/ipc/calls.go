@@ -15,6 +15,7 @@ type Call struct {
 	Prefix string `json:"prefix,omitempty"`
 	Token  uint64 `json:"token,omitempty"`
 	Host   string `json:"host,omitempty"`
+	Owner  string `json:"owner,omitempty"`
 	Call   uint64 `json:"call,omitempty"` // the id of an earlier call
 }
 
@@ -54,7 +55,7 @@ func (m Method) IsStream() bool { return m == CallList || m == CallWatch }
 
 // Version returns the oldest version of the protocol that can carry c.
 func (c *Call) Version() uint64 {
-	if c.Method.IsStream() || c.Method == CallHistory || c.Prefix != "" || c.Token != 0 || c.Host != "" || c.Call != 0 {
+	if c.Method.IsStream() || c.Method == CallHistory || c.Prefix != "" || c.Token != 0 || c.Host != "" || c.Owner != "" || c.Call != 0 {
 		return Version2
 	}
 	return Version1
@@ -63,5 +64,5 @@ func (c *Call) Version() uint64 {
 // Check returns what is wrong with c's text fields, if anything.
 func (c *Call) Check() error {
 	return cmp.Or(checkText("lock name", c.Name, MaxName), checkText("prefix", c.Prefix, MaxName),
-		checkText("host", c.Host, MaxName), checkText("algorithm", c.Algorithm, MaxProgram))
+		checkText("host", c.Host, MaxName), checkText("owner", c.Owner, MaxOwner), checkText("algorithm", c.Algorithm, MaxProgram))
 }

@@ -166,6 +166,14 @@ func CheckName(name string) error {
 	return checkText("lock name", name, MaxName)
 }
 
+// CheckOwner returns what is wrong with the owner of a durable hold, if anything.
+func CheckOwner(owner string) error {
+	if owner == "" {
+		return errors.New("the owner is empty")
+	}
+	return checkText("owner", owner, MaxOwner)
+}
+
 func checkText(what, text string, limit int) error {
 	switch {
 	case len(text) > limit:
