@@ -9,7 +9,7 @@ import (
 )
 
 // A member that stops is down, but still votes while its process runs. If too
-// many stop for the rest to be a majority, they stay and vote each other out.
+// many stop for the rest to be a majority, they stay (standin.go) and vote each other out.
 // Each goes by a view in which it is down, and views are in one order, so the
 // last to go has counted on none that went before.
 
@@ -19,14 +19,14 @@ func (m *Machine) Wish() Wish { return m.wish }
 // SetWish changes that. A wish to stop or leave consents to the end of this
 // process's incarnations, so its holders must be gone.
 func (m *Machine) SetWish(wish Wish, now clock.Time) {
-	m.wish = wish
-	if wish != Serve {
-		if m.Participates() || m.IsSuspended() {
-			m.state.Ended = m.member().Incarnation
-			m.changes++
-		}
+	if wish != Serve && (m.Participates() || m.IsSuspended()) {
+		m.state.Ended = m.member().Incarnation
+		m.changes++
+	}
+	if wish != Serve || m.wish != Serve { // a stand-in must not come to serve
 		m.endIncarnation()
 	}
+	m.wish = wish
 	m.Tick(now)
 }
 
@@ -45,8 +45,7 @@ func (m *Machine) isDispensable(now clock.Time) bool {
 	case m.wish == Leave || m.Participates() || m.IsSuspended():
 		return false
 	}
-	restIsNeverAMajority := len(m.peers) <= 2 && !m.state.View.Vacancy
-	return m.CanStop(now) || restIsNeverAMajority || !m.othersServe(now)
+	return m.CanStop(now) || m.state.View.isPair() || !m.othersServe(now)
 }
 
 // shortOutage is how long a loss of contact must not drive off voters that others rely on.
@@ -111,5 +110,5 @@ func (m *Machine) FailingDisks() (failing lock.Set) {
 // SurvivesWithout reports whether, with a member removed, the active members
 // that can vote would still be a majority.
 func (m *Machine) SurvivesWithout(p lock.Peer) bool {
-	return m.state.View.isMajorityWithout(m.active.Minus(m.FailingDisks()), p)
+	return m.state.View.isMajorityWithout(m.active.Minus(m.FailingDisks()).Minus(m.stopping()), p)
 }

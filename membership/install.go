@@ -100,6 +100,9 @@ func (m *Machine) followView(now clock.Time) {
 		if m.incarnationEnd == 0 {
 			m.incarnationEnd = now.Add(m.state.View.Lease)
 		}
+		if m.wish != Serve { // a stand-in holds nothing, however its process ends
+			m.state.Ended = m.incarnation
+		}
 	case mine.Incarnation == m.incarnation || m.incarnationEnd != 0:
 		m.endIncarnation()
 	}

@@ -70,7 +70,10 @@ func (m *Machine) report(now clock.Time) *Report {
 // hasEnded reports whether one of the node's incarnations is surely over. A process
 // knows that of its own. Of an earlier process it knows only what that one wrote down.
 func (m *Machine) hasEnded(mine Incarnation) bool {
-	return mine == m.state.Ended || mine.SameProcess(m.incarnation) && mine != m.incarnation
+	if mine.SameProcess(m.incarnation) {
+		return mine != m.incarnation
+	}
+	return mine == m.state.Ended
 }
 
 // Quorate reports whether the node has two-way contact with a majority.

@@ -118,8 +118,14 @@ func (m *Machine) Self() (lock.Peer, bool) { return m.self, m.isMember }
 // Incarnation returns the current incarnation. When it changes, the last one's locks are lost.
 func (m *Machine) Incarnation() Incarnation { return m.incarnation }
 
-// LeaseEnd returns when the current incarnation's lease ends, or 0 if it has had none.
-func (m *Machine) LeaseEnd() clock.Time { return m.leaseEnd }
+// LeaseEnd returns when the current incarnation's lease ends, or 0 if it has had none
+// or is only a stand-in.
+func (m *Machine) LeaseEnd() clock.Time {
+	if m.wish != Serve {
+		return 0
+	}
+	return m.leaseEnd
+}
 
 // Participates reports whether the lock algorithm counts on this process. A
 // process never answers for an earlier one, whose holders may be alive.

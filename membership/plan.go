@@ -39,6 +39,7 @@ func (m *Machine) plan(evicted lock.Set, now clock.Time) *View {
 	m.takeDown(next, evicted, now)
 	if !next.Recovered {
 		m.planSuspensions(next, now)
+		m.planStandIns(next, now)
 		// A change of members restarts timers, so it waits for any failover to end.
 		if m.hearsAllLessees(next, now) && m.ledgerIsSettled() {
 			m.changeRoster(next, now)

@@ -40,7 +40,7 @@ func (m *Machine) changeRoster(next *View, now clock.Time) {
 
 // dismissed returns a member that wishes to leave, or that an operator removes.
 func (m *Machine) dismissed(next *View, now clock.Time) (lock.Peer, bool) {
-	staying := next.Active().Minus(m.FailingDisks())
+	staying := next.Active().Minus(m.FailingDisks()).Minus(m.stopping())
 	for p := range next.InState(Down).All() {
 		r := m.freshReport(&m.peers[p], now)
 		goes := r != nil && r.Wish == Leave || m.order != nil && m.order.Remove == m.peers[p].id

@@ -167,11 +167,13 @@ func (m *Machine) planCoordinator(next *View) {
 		next.Coordinator = 0
 		return
 	}
-	const arrived = 1 << 8
+	const arrived, standsIn = 1 << 8, 1 << 9
 	best, leastDoubt := ID(0), math.MaxInt
 	for p := range next.Active().All() {
 		lessee, doubt := next.Lessee(p), arrived
-		if was, ok := v.FindLessee(lessee); ok && m.active.Has(was) {
+		if known := m.find(lessee.ID); known != nil && known.latest.Wish != Serve {
+			doubt = standsIn
+		} else if was, ok := v.FindLessee(lessee); ok && m.active.Has(was) {
 			if lessee.ID == v.Coordinator {
 				return
 			}

@@ -95,6 +95,8 @@ func TestAStoppingMemberVotesUntilTheRestAreAMajority(t *testing.T) {
 		s.drain(C, membership.Stop)
 		s.keeps(holder)
 		s.must(!s.isOff(C)() && !s.hosts[C].site.Members.Stranded(s.hosts[C].clock()), "the second stays")
+		s.must(s.judge.newest.Active().Len() == 2 && s.hosts[C].site.Members.LeaseEnd() == 0, "it stands in, with no lease to give")
+		s.take(A, named("other"))
 		s.hosts[B].start()
 		s.must(s.runUntil(time.Second, s.isOff(C)), "it goes once the first is back")
 		s.keeps(holder)
