@@ -70,10 +70,7 @@ func (c *Client) decide(ctx context.Context, l *Lock) error {
 		return err
 	}
 	c.session.Acquire(&l.claim, l.asked)
-	c.tellLocked()
-	if c.conn == nil {
-		c.startRedialLocked()
-	}
+	c.followLocked(l.asked)
 	c.mu.Unlock()
 	c.flush()
 

@@ -41,7 +41,8 @@ func (c *Client) Reconfigure(ctx context.Context, lease time.Duration, algorithm
 	return c.order(ctx, ipc.Call{Method: ipc.CallReconfigure, Lease: lease.Seconds(), Algorithm: algorithm})
 }
 
-// Sync returns once the node has handled every earlier Unlock of this client.
+// Sync returns once the node has handled every earlier Unlock of this client. An
+// Unlock that was lost with a connection frees its lock only when the lease ends.
 func (c *Client) Sync(ctx context.Context) error {
 	return c.order(ctx, ipc.Call{Method: ipc.CallSync})
 }

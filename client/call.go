@@ -1,12 +1,15 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 
+	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/ipc"
 )
 
@@ -45,10 +48,64 @@ func ask[T any](ctx context.Context, c *Client, question ipc.Call) (answer T, er
 	}
 }
 
+// isQuestion reports whether a call changes nothing, and so may be repeated.
+func isQuestion(method ipc.Method) bool {
+	switch method {
+	case ipc.CallSync, ipc.CallStatus, ipc.CallMembers, ipc.CallLocks, ipc.CallList, ipc.CallWatch, ipc.CallHistory:
+		return true
+	}
+	return false
+}
+
+// startCall returns a call whose answer has begun. A question that is lost with its
+// connection, or that an unfit member fails, goes on the next one. An order does not,
+// since it may have been carried out.
 func (c *Client) startCall(ctx context.Context, question ipc.Call) (*call, error) {
+	const mostTries = 3
 	if err := question.Check(); err != nil {
 		return nil, err
 	}
+	if !isQuestion(question.Method) {
+		if err := c.prepareOrder(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for try := 1; ; try++ {
+		pending, err := c.sendCall(ctx, question)
+		if err != nil {
+			return nil, err
+		}
+		err = c.awaitPart(ctx, pending)
+		if err == nil || err == io.EOF {
+			return pending, nil
+		}
+		c.endCall(pending)
+		if !isQuestion(question.Method) || !errors.Is(err, ErrUnavailable) || try == mostTries {
+			return nil, err
+		}
+		if !errors.As(err, new(brokenError)) && !c.moveIfRestless(ctx) {
+			return nil, err
+		}
+	}
+}
+
+// prepareOrder keeps an order from being lost to a member that failed while the client was idle.
+func (c *Client) prepareOrder(ctx context.Context) error {
+	c.mu.Lock()
+	isRemote := c.redial.remote
+	c.mu.Unlock()
+	if !isRemote {
+		return nil
+	}
+	if err := c.Sync(ctx); err != nil {
+		return err
+	}
+	c.moveIfRestless(ctx) // if there is no better member, this one must do
+	return nil
+}
+
+// sendCall waits for one dial, if there is no connection.
+func (c *Client) sendCall(ctx context.Context, question ipc.Call) (*call, error) {
 	if ctx.Err() != nil { // or a caller that retries would pile up abandoned calls
 		return nil, withContext(ctx, errSilent)
 	}
@@ -59,16 +116,17 @@ func (c *Client) startCall(ctx context.Context, question ipc.Call) (*call, error
 	defer c.flush()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.refusalLocked(); err != nil {
+	c.catchUpLocked() // an idle client has not seen its connection end
+	if c.conn == nil && !c.closed {
+		err = c.awaitDialLocked(ctx)
+	}
+	switch err := cmp.Or(c.refusalLocked(), err); {
+	case err != nil:
 		return nil, err
-	}
-	if c.conn == nil {
-		c.startRedialLocked()
-		return nil, fmt.Errorf("%w: the connection to the agent was lost", ErrUnavailable)
-	}
-	// An old agent would ignore what it does not know, and break every holder, say.
-	if c.socket != nil && c.socket.version < question.Version() {
-		return nil, ErrOldAgent
+	case c.conn == nil:
+		return nil, brokenError("the agent went away")
+	case c.socket != nil && c.socket.node.Version < question.Version():
+		return nil, ErrOldAgent // it would ignore what it does not know, and break every holder, say
 	}
 	pending := c.sendCallLocked(string(text))
 	pending.stream = question.Method.IsStream()
@@ -78,9 +136,12 @@ func (c *Client) startCall(ctx context.Context, question ipc.Call) (*call, error
 // sendCallLocked leaves a call for the next flush. The call stays until it is
 // answered, even if the caller gives up, so that its answer is read.
 func (c *Client) sendCallLocked(text string) *call {
+	now := boottime.Now()
+	c.session.SetCalls(true, now)
 	pending := &call{id: c.session.Call(text), arrived: make(chan struct{}, 1)}
 	c.calls[pending.id] = pending
 	c.ensureReaderLocked()
+	c.followLocked(now)
 	return pending
 }
 
@@ -95,32 +156,40 @@ func (c *Client) steer(pending *call, method ipc.Method) {
 	c.flush()
 }
 
-// nextPart waits for a piece of the answer. After the last it returns io.EOF.
-func (c *Client) nextPart(ctx context.Context, pending *call) (string, error) {
+// awaitPart waits until a piece of the answer is there. After the last it returns io.EOF.
+func (c *Client) awaitPart(ctx context.Context, pending *call) error {
 	for {
 		c.mu.Lock()
-		parts, end := pending.parts, pending.end
-		var part string
-		if len(parts) > 0 {
-			part, parts[0], pending.parts = parts[0], "", parts[1:]
-			pending.taken++
-		}
+		parts, end := len(pending.parts), pending.end
 		c.mu.Unlock()
 		switch {
-		case len(parts) > 0:
-			if pending.stream && pending.taken%ipc.MoreParts == 0 {
-				c.steer(pending, ipc.CallMore)
-			}
-			return part, nil
+		case parts > 0:
+			return nil
 		case end != nil:
-			return "", end
+			return end
 		}
 		select {
 		case <-pending.arrived:
 		case <-ctx.Done():
-			return "", withContext(ctx, errSilent)
+			return withContext(ctx, errSilent)
 		}
 	}
+}
+
+// nextPart takes the piece that awaitPart waits for.
+func (c *Client) nextPart(ctx context.Context, pending *call) (string, error) {
+	if err := c.awaitPart(ctx, pending); err != nil {
+		return "", err
+	}
+	c.mu.Lock()
+	part := pending.parts[0]
+	pending.parts[0], pending.parts = "", pending.parts[1:]
+	pending.taken++
+	c.mu.Unlock()
+	if pending.stream && pending.taken%ipc.MoreParts == 0 {
+		c.steer(pending, ipc.CallMore)
+	}
+	return part, nil
 }
 
 // endCall says that nobody wants the rest of an answer.
@@ -173,6 +242,7 @@ func (c *Client) callEventLocked(pending *call, e *ipc.Event) {
 	}
 	if pending.end != nil {
 		delete(c.calls, e.ID)
+		c.session.SetCalls(len(c.calls) > 0, boottime.Now())
 	}
 	pending.wake()
 }
@@ -183,6 +253,7 @@ func (c *Client) failCallsLocked(err error) {
 		pending.end = err
 		pending.wake()
 	}
+	c.session.SetCalls(false, boottime.Now())
 }
 
 func (pending *call) wake() {

@@ -1,6 +1,7 @@
-// Package client takes cluster-wide locks through the local ralock agent.
+// Package client takes cluster-wide locks through the local ralock agent, or
+// through members on other hosts.
 //
-// Start with [Dial] and [Client.Lock]. A node embedded with package node has
+// Start with [Dial] or [DialServers], and [Client.Lock]. A node embedded with package node has
 // the same methods.
 package client
 
@@ -18,11 +19,10 @@ import (
 // Client is a connection to a node. It is safe for concurrent use, and
 // goroutines that share it exclude each other like any other holders.
 //
-// If the agent goes away, held locks are lost. Waiters keep waiting while the
-// client tries to reconnect, for up to a minute.
+// If the agent goes away, the client connects again, to another member if it can.
+// Held locks and their tokens are kept if it succeeds before their lease ends.
+// Waiters keep their place, and give up after a minute without an agent.
 type Client struct {
-	path string // of the agent's socket
-
 	// sending keeps commands in order. It is taken before mu, and not under it: an
 	// embedded node delivers events from within Send.
 	sending sync.Mutex
@@ -33,9 +33,9 @@ type Client struct {
 	calls   map[uint64]*call
 	closed  bool
 
-	conn      attach.Conn // nil while there is no agent
-	socket    *socketConn // conn, if it is one
-	redialing bool
+	conn   attach.Conn // nil while there is no agent
+	socket *socketConn // conn, if it is one
+	redial redial
 	// listening says that a holder needs the socket read even though no answer is awaited.
 	listening bool
 
@@ -43,16 +43,16 @@ type Client struct {
 	timerAt clock.Time
 }
 
-func newClient(path string) *Client {
-	return &Client{path: path, session: lease.New(0), calls: map[uint64]*call{}, timerAt: clock.Never}
+func newClient(id uint64) *Client {
+	return &Client{session: lease.New(id), calls: map[uint64]*call{}, timerAt: clock.Never}
 }
 
 func init() {
 	attach.Client = func(conn attach.Conn) (any, func(*ipc.Event)) {
-		c := newClient("")
+		c := newClient(0) // it ends with its node, so it has nothing to resume
 		c.conn = conn
 		c.session.Connected(ipc.Node{Version: ipc.Version}, boottime.Now())
-		return c, c.deliver
+		return c, func(e *ipc.Event) { c.deliver(nil, e) }
 	}
 }
 
@@ -74,6 +74,9 @@ func (c *Client) Close() error {
 	c.followLocked(now)
 	c.closed = true
 	c.failCallsLocked(ErrClosed)
+	if c.redial.cancel != nil {
+		c.redial.cancel()
+	}
 	c.mu.Unlock()
 	c.flush()
 
@@ -110,10 +113,16 @@ func (c *Client) flush() {
 	}
 }
 
-// deliver handles an event from the node.
-func (c *Client) deliver(e *ipc.Event) {
+// deliver handles an event that came on a socket or, with nil, from an embedded node.
+func (c *Client) deliver(s *socketConn, e *ipc.Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if s != c.socket { // the client has left it
+		return
+	}
+	if s != nil && e.ID == 0 && e.Text != "" {
+		s.farewell = e.Text
+	}
 	if pending := c.calls[e.ID]; pending != nil {
 		c.callEventLocked(pending, e)
 		return
@@ -130,9 +139,11 @@ func (c *Client) deliver(e *ipc.Event) {
 // still while the machine is suspended, so a long one could fire far too late.
 const leaseCheck = 100 * time.Millisecond
 
-// followLocked tells the callers what the session has settled, and sets the timer.
+// followLocked tells the callers what the session has settled, dials if need be, and
+// sets the timer.
 func (c *Client) followLocked(now clock.Time) {
 	c.tellLocked()
+	c.ensureDialLocked()
 	wake := c.session.Wake()
 	if wake == clock.Never || wake >= c.timerAt || c.closed {
 		return

@@ -1,130 +1,104 @@
 package client
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"syscall"
 	"time"
 
-	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/ipc"
-	"github.com/ralock/ralock/internal/socket"
 )
-
-// Dial connects to the agent at a Unix socket. With "" it uses $RALOCK_SOCKET,
-// or else finds the user's agent or the system's. The context bounds only the
-// dial. Without an agent, the error is [ErrUnavailable].
-func Dial(ctx context.Context, path string) (*Client, error) {
-	path, err := socket.Find(path)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
-	}
-	c := newClient(path)
-	if err := c.connect(ctx); err != nil {
-		return nil, err
-	}
-	return c, nil
-}
 
 // File returns a duplicate of the connection to the agent. The agent frees a
 // vanished client's locks only once every duplicate is closed, so a child
-// process that inherits it keeps them held. Do not read or write it, nor call
-// its Fd method, which would make the client's own reads block.
+// process that inherits it keeps them held. That lasts until the client connects
+// again. Do not read or write it, nor call its Fd method, which would make the
+// client's own reads block.
 //
-// An embedded node has no connection, so there it fails with [ErrUnavailable].
+// It fails with [ErrUnavailable] if there is no Unix socket: between two
+// connections, after [DialServers], and in an embedded node.
 func (c *Client) File() (*os.File, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.socket == nil {
-		return nil, fmt.Errorf("%w: there is no connection to an agent", ErrUnavailable)
+	if c.socket != nil {
+		if conn, ok := c.socket.socket.Conn.(*net.UnixConn); ok {
+			return conn.File()
+		}
 	}
-	return c.socket.conn.File()
+	return nil, fmt.Errorf("%w: there is no connection to a local agent", ErrUnavailable)
 }
 
-// connect dials the agent, and asks again for whatever is being waited for.
-func (c *Client) connect(ctx context.Context) error {
-	s, err := dialAgent(ctx, c.path)
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnavailable, err)
-	}
+// Cluster returns the id that [Status] has, without asking. It is "" in an embedded node,
+// and if the agent was in no cluster when the client connected, or is too old to say.
+func (c *Client) Cluster() string {
 	c.mu.Lock()
-	if c.closed {
-		c.mu.Unlock()
-		s.Close()
-		return ErrClosed
+	defer c.mu.Unlock()
+	if c.redial.cluster == 0 {
+		return ""
 	}
-	c.conn, c.socket, c.redialing = s, s, false
-	c.session.Connected(ipc.Node{Version: s.version}, boottime.Now())
-	c.tellLocked()
+	return fmt.Sprintf("%016x", c.redial.cluster)
+}
+
+// adopt makes s the client's connection, unless the present one will do. The session
+// then asks again for whatever is held or waited for.
+func (c *Client) adopt(s *socketConn) {
+	defer c.flush()
+	c.sending.Lock() // commands that are on their way out go before the detach
+	defer c.sending.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || c.conn != nil && (s.node.Unfit || !c.session.Restless()) {
+		go s.Close()
+		return
+	}
+	if c.conn != nil {
+		c.leaveLocked("its member failed")
+	}
+	c.conn, c.socket = s, s
+	c.redial.noteConnection(s)
+	now := boottime.Now()
+	c.session.Connected(s.node, now)
+	c.listening = c.listening || c.session.Resuming() // for the answers to receipts
 	c.ensureReaderLocked()
-	c.mu.Unlock()
-	c.flush()
-	return nil
+	c.followLocked(now)
 }
 
 // disconnected gives up a connection that could not be read.
 func (c *Client) disconnected(s *socketConn, cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.socket != s { // Close has seen to it
+	if c.socket != s { // it has been left or closed
 		return
 	}
-	why, linger := "the agent went away", time.Duration(0)
-	if !errors.Is(cause, io.EOF) && !errors.Is(cause, syscall.ECONNRESET) {
-		// The agent may be well, and would take a close to mean that the work is over.
-		why, linger = cause.Error(), boottime.Until(c.session.LeaseEnd())
+	why := cause.Error()
+	if errors.Is(cause, io.EOF) || errors.Is(cause, io.ErrUnexpectedEOF) || errors.Is(cause, syscall.ECONNRESET) {
+		why = cmp.Or(s.farewell, "the agent went away")
 	}
-	time.AfterFunc(linger, s.Close)
-
-	c.conn, c.socket = nil, nil
-	if held, waiting := c.session.Counts(); held+waiting+len(c.calls) > 0 {
-		c.startRedialLocked()
-	}
-	c.failCallsLocked(fmt.Errorf("%w: %s", ErrUnavailable, why))
-	c.session.Disconnected(why, boottime.Now())
-	c.tellLocked()
+	c.leaveLocked(why)
+	c.followLocked(boottime.Now())
 }
 
-func (c *Client) startRedialLocked() {
-	if !c.redialing && !c.closed {
-		c.redialing = true
-		go c.redial()
+// leaveLocked ends the client's use of its socket, while the work under its locks goes on.
+func (c *Client) leaveLocked(why string) {
+	s := c.socket
+	commands := c.session.TakeCommands(nil)
+	if s.node.Version >= ipc.Version2 {
+		commands = append(commands, ipc.Command{Op: ipc.OpDetach})
 	}
-}
+	s.Send(commands, false)
+	s.interrupt()
+	// An agent that is well, and has not had the detach, takes the end of a Unix
+	// socket to mean that the work is over.
+	time.AfterFunc(boottime.Until(c.session.LeaseEnd()), s.Close)
 
-// redial looks for the agent for as long as anyone waits for it.
-func (c *Client) redial() {
-	const interval = 100 * time.Millisecond
-	for since := boottime.Now(); ; time.Sleep(interval) {
-		err := c.connect(context.Background())
-		if err == nil || !c.keepWaiting(since, err) {
-			return
-		}
-	}
-}
-
-// keepWaiting fails the waiters that have gone too long without an agent, and
-// reports whether any are left.
-func (c *Client) keepWaiting(since clock.Time, err error) bool {
-	const (
-		patience    = time.Minute
-		tryPatience = 10 * time.Second // two default leases, like a failover
-	)
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	now := boottime.Now()
-	for _, claim := range c.session.Claims() {
-		l := claim.Owner.(*Lock)
-		if waited := now.Sub(max(since, l.asked)); waited > patience || claim.Request.Try && waited > tryPatience {
-			c.session.Release(claim, ipc.Unused, now)
-			l.decideLocked(err)
-		}
-	}
-	_, waiting := c.session.Counts()
-	c.redialing = waiting > 0
-	return c.redialing
+	c.conn, c.socket = nil, nil
+	c.redial.lostAt = now
+	c.failCallsLocked(brokenError(why))
+	c.session.Disconnected(why, now)
 }

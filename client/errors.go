@@ -34,7 +34,8 @@ var (
 	// ErrReleased ends the context of a lock that was unlocked, and is the
 	// result of unlocking it again.
 	ErrReleased = errors.New("lock was released")
-	// ErrDenied means that the call is for administrators, or for whoever made the hold.
+	// ErrDenied means that the call is for administrators, or for whoever made the hold;
+	// or that the client key is refused, or does not cover the name.
 	ErrDenied = errors.New("permission denied")
 	// ErrOldAgent means that the agent is from a release that lacks what was asked for.
 	ErrOldAgent = errors.New("the agent is too old for this; upgrade it and restart it")
@@ -50,6 +51,12 @@ func (e kindOf) Error() string { return e.text }
 func (e kindOf) Unwrap() error { return e.general }
 
 var errSilent = fmt.Errorf("%w: the agent is not answering", ErrUnavailable)
+
+// brokenError ends a call whose connection has gone, and says why that did.
+type brokenError string
+
+func (e brokenError) Error() string { return fmt.Sprintf("%v: %s", ErrUnavailable, string(e)) }
+func (e brokenError) Unwrap() error { return ErrUnavailable }
 
 // failure returns the error for an event that ends a lock or a call.
 func failure(kind ipc.EventKind, why string) error {

@@ -80,7 +80,7 @@ func (c *Client) readWhileLocked(s *socketConn, wait bool, wanted func() bool) {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			// The interruption may have been meant for an earlier reader. This one
 			// looks at its context next, so it misses none of its own.
-			_ = s.conn.SetReadDeadline(time.Time{})
+			_ = s.socket.SetReadDeadline(time.Time{})
 		case err != nil:
 			c.disconnected(s, err)
 		}

@@ -141,14 +141,14 @@ func TestASilentAgentEndsTheContext(t *testing.T) {
 	wantLoss(t, mustLock(t, c, "2s").Context())
 }
 
-func TestLosingTheAgentLosesTheLockAtOnce(t *testing.T) {
+func TestWithoutAnAgentALockLastsUntilItsLeaseEnds(t *testing.T) {
 	c, agent := dialScripted(t)
-	lock := mustLock(t, c, "1h")
-	ctx := lock.Context()
+	stop := time.Now().Add(2 * time.Second)
+	ctx := mustLock(t, c, "2s").Context()
 	agent.Close()
 	wantLoss(t, ctx)
-	if time.Until(lock.Deadline()) > time.Minute {
-		t.Errorf("the deadline is %v", lock.Deadline())
+	if why := context.Cause(ctx).Error(); time.Now().Before(stop) || !strings.Contains(why, "the agent went away") {
+		t.Errorf("%v before its lease ends: %s", time.Until(stop), why)
 	}
 }
 
@@ -173,7 +173,7 @@ func TestUnlockKnowsOfALossThatNobodyHasRead(t *testing.T) {
 // The agent would take the close to mean that the work is over.
 func TestAClientThatCannotReadItsAgentDoesNotHangUpOnItsHolders(t *testing.T) {
 	c, agent := dialScripted(t)
-	ctx := mustLock(t, c, "1h").Context()
+	ctx := mustLock(t, c, "2s").Context()
 	_, _ = agent.Write([]byte("not a frame"))
 	wantLoss(t, ctx)
 	time.Sleep(50 * time.Millisecond)

@@ -20,8 +20,8 @@ import (
 // may have left since. The holders of a Silent member are those last heard of. If the
 // agent itself freezes, the last listing comes again, with its holders' hosts Silent.
 //
-// The watch carries on through failovers, and outlasts a restart of the agent of
-// up to a minute. It ends with an error, which is the context's if that has ended.
+// The watch carries on through failovers and moves to other members, and outlasts
+// a minute without an agent. It ends with an error, which is the context's if that has ended.
 func (c *Client) Watch(ctx context.Context, filter Filter) iter.Seq2[Listing, error] {
 	const patience, retryAfter = time.Minute, 50 * time.Millisecond
 	return func(yield func(Listing, error) bool) {

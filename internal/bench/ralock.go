@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/endpoint"
 )
 
 // Ralock returns n clients that take locks of one kind, dealt out over
@@ -20,13 +21,22 @@ func Ralock(connections []*client.Client, n int, kind client.Request) []Client {
 // Dial opens n connections, dealt out over sockets in turn. Call hangUp after
 // an error too.
 func Dial(ctx context.Context, sockets []string, n int) (connections []*client.Client, hangUp func(), err error) {
+	var agents []endpoint.Endpoint
+	for _, socket := range sockets {
+		agents = append(agents, endpoint.Endpoint{Socket: socket})
+	}
+	return DialEach(ctx, agents, n)
+}
+
+// DialEach is [Dial] for agents that may be remote.
+func DialEach(ctx context.Context, agents []endpoint.Endpoint, n int) (connections []*client.Client, hangUp func(), err error) {
 	hangUp = func() {
 		for _, c := range connections {
 			c.Close()
 		}
 	}
 	for i := range n {
-		c, err := client.Dial(ctx, sockets[i%len(sockets)])
+		c, err := agents[i%len(agents)].Dial(ctx)
 		if err != nil {
 			return connections, hangUp, err
 		}

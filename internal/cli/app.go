@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/endpoint"
 	"github.com/ralock/ralock/internal/guard"
 	"github.com/ralock/ralock/internal/hint"
 )
@@ -19,6 +20,7 @@ const (
 	exitFailure     = 1
 	exitUsage       = 64
 	exitUnavailable = 69
+	exitDenied      = 77
 )
 
 // commands lists the commands in the order that help shows them.
@@ -63,6 +65,10 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	case err == nil:
 		return 0
 	case errors.As(err, &exit):
+	case errors.Is(err, client.ErrDenied):
+		exit.code = exitDenied
+	case errors.As(err, new(endpoint.UsageError)):
+		exit.code = exitUsage
 	case errors.Is(err, client.ErrUnavailable):
 		exit.code = exitUnavailable
 	case errors.As(err, new(cli.ExitCoder)): // the parser's "no help topic"

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"time"
 
@@ -16,9 +15,6 @@ import (
 // answerTimeout bounds a question, so that a frozen agent hangs no script. An
 // order has no bound here: it takes leases, whose length only the agent knows.
 const answerTimeout = 15 * time.Second
-
-// exitDenied is EX_NOPERM of sysexits.h.
-const exitDenied = 77
 
 // agentAction is the part of a command that talks to the agent.
 type agentAction func(c *cli.Context, agent *client.Client) error
@@ -35,11 +31,7 @@ func withAgent(act agentAction) cli.ActionFunc {
 			return err
 		}
 		defer agent.Close()
-		err = act(c, agent)
-		if errors.Is(err, client.ErrDenied) {
-			return exitError{exitDenied, err}
-		}
-		return err
+		return act(c, agent)
 	}
 }
 

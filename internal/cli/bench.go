@@ -19,6 +19,7 @@ import (
 
 	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/bench"
+	"github.com/ralock/ralock/internal/endpoint"
 )
 
 func benchCommand() *cli.Command {
@@ -29,12 +30,14 @@ func benchCommand() *cli.Command {
 		Description: "Locks and unlocks names of its own, under ralock-bench/, as fast as it can. No\n" +
 			"other lock is touched, but every agent shares the load.\n\n" +
 			"Clients are dealt out over the sockets. With one socket they all contend on\n" +
-			"this host; to contend across hosts, forward other agents' sockets here.",
+			"this host; to contend across hosts, forward other agents' sockets here, or\n" +
+			"have the clients spread over the members with --server.",
 		Flags: []cli.Flag{
 			&cli.StringSliceFlag{
-				Name: "socket", EnvVars: []string{"RALOCK_SOCKET"}, TakesFile: true,
-				Usage: "`PATH` of an agent's socket; repeat it for several agents", DefaultText: "your own agent's, or the system's",
+				Name: "socket", TakesFile: true,
+				Usage: "`PATH` of an agent's socket; repeat it for several agents [$RALOCK_SOCKET]", DefaultText: "your own agent's, or the system's",
 			},
+			serverFlag(), keyFileFlag(),
 			&cli.StringSliceFlag{Name: "workload", Usage: "run only `NAME`: " + strings.Join(bench.Names(), ", "), DefaultText: "all"},
 			&cli.GenericFlag{Name: "duration", Value: &timeValue{2 * time.Second}, Usage: "`TIME` to run each workload for"},
 			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
@@ -57,13 +60,13 @@ func measureCluster(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	sockets := c.StringSlice("socket")
-	if len(sockets) == 0 {
-		sockets = []string{""}
+	agents, err := benchAgents(c)
+	if err != nil {
+		return err
 	}
 	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	connections, hangUp, err := bench.Dial(ctx, sockets, bench.MaxClients)
+	connections, hangUp, err := bench.DialEach(ctx, agents, bench.MaxClients)
 	defer hangUp()
 	if err != nil {
 		return err
@@ -93,12 +96,31 @@ func measureCluster(c *cli.Context) error {
 	if c.Bool("json") {
 		err = json.NewEncoder(c.App.Writer).Encode(rows)
 	} else {
-		err = benchTable(c.App.Writer, status, len(sockets), rows)
+		err = benchTable(c.App.Writer, status, agents, rows)
 	}
 	if overlaps > 0 {
 		return fmt.Errorf("a lock had two holders %d times; please report this as a bug, with the agents' logs", overlaps)
 	}
 	return err
+}
+
+// benchAgents returns an endpoint for each socket, or else the one that the other flags name.
+func benchAgents(c *cli.Context) (agents []endpoint.Endpoint, err error) {
+	sockets := c.StringSlice("socket")
+	if len(sockets) == 0 {
+		sockets = []string{""}
+		if e, _ := endpointOf(c, ""); !e.IsRemote() { // the variable may list several too
+			sockets = strings.Split(os.Getenv("RALOCK_SOCKET"), ",")
+		}
+	}
+	for _, socket := range sockets {
+		e, err := endpointOf(c, strings.TrimSpace(socket))
+		if err != nil {
+			return nil, err
+		}
+		agents = append(agents, e)
+	}
+	return agents, nil
 }
 
 // benchRows checks the command line, and returns an empty row for each workload.
@@ -170,7 +192,7 @@ func benchProgress(w io.Writer, label string, plan bench.Plan) (erase func()) {
 	}
 }
 
-func benchTable(w io.Writer, status client.Status, sockets int, rows []benchRow) error {
+func benchTable(w io.Writer, status client.Status, agents []endpoint.Endpoint, rows []benchRow) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "%d of %d members active, algorithm %s\n\n", status.Active, status.Members, status.Algorithm)
 	fmt.Fprintf(table, "Workload\t%s\n", strings.Join(bench.Columns, "\t"))
@@ -183,7 +205,7 @@ func benchTable(w io.Writer, status client.Status, sockets int, rows []benchRow)
 	}
 	fmt.Fprint(table, "Gap:\tfrom a release to another client's entry\n",
 		"Off share:\thow far the worst-served or best-served client was from an equal share\n")
-	if sockets == 1 && status.Active > 1 {
+	if len(agents) == 1 && !agents[0].IsRemote() && status.Active > 1 {
 		fmt.Fprint(table, "\nAll clients used one agent, so only new names crossed the network.\n",
 			"Repeat --socket to contend across agents.\n")
 	}

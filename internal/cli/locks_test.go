@@ -53,7 +53,8 @@ func scriptedAgent(t *testing.T, rows ...listing.Row) (socket string) {
 		commands, call := frame.NewReader(conn), ipc.Command{}
 		_ = commands.Read(&call)
 		_ = frame.Write(conn, &ipc.Event{Kind: ipc.Welcome, ID: ipc.Version})
-		_ = commands.Read(&call)
+		for call.Op != ipc.OpCall && commands.Read(&call) == nil {
+		}
 		for _, row := range rows {
 			_ = frame.Write(conn, &ipc.Event{Kind: ipc.Part, ID: call.ID, Text: string(row.Append(nil))})
 		}

@@ -21,8 +21,8 @@ under --limit, its place as RALOCK_SLOT.
 If the lock is lost, the command and its descendants get SIGTERM, then SIGKILL.
 
 The exit status is the command's own, or: 1 busy, 64 bad usage, 69 unavailable,
-71 refused by the system, 75 lock lost, 124 --hold-at-most, 126 cannot be run,
-127 not found.`,
+71 refused by the system, 75 lock lost, 77 key or name refused,
+124 --hold-at-most, 126 cannot be run, 127 not found.`,
 		Flags:           runFlags(),
 		SkipFlagParsing: true, // the framework reads neither -w5 nor flags after NAME
 		Action:          run,
@@ -36,6 +36,8 @@ func runFlags() (flags []cli.Flag) {
 		case f.usage == "":
 		case name == "socket":
 			flags = append(flags, socketFlag())
+		case name == "key-file":
+			flags = append(flags, keyFileFlag())
 		case f.takesValue():
 			flags = append(flags, &cli.StringFlag{Name: name, Aliases: aliases, Usage: f.usage})
 		default:

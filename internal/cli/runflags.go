@@ -107,9 +107,19 @@ func ownFlags() []runFlag {
 			}},
 		{[]string{"hold-on-failure"}, "if the command fails, keep the lock until 'ralock break'",
 			toggle(func(l *runLine) { l.Lock.HoldOnFailure = true })},
-		{[]string{"socket"}, "`PATH` of the agent's socket",
+		{[]string{"socket"}, socketUsage,
 			func(l *runLine, v string) error {
-				l.Socket = v
+				l.Agent.Socket = v
+				return nil
+			}},
+		{[]string{"server"}, serverUsage,
+			func(l *runLine, v string) error {
+				l.Agent.Servers = append(l.Agent.Servers, v)
+				return nil
+			}},
+		{[]string{"key-file"}, keyFileUsage,
+			func(l *runLine, v string) error {
+				l.Agent.KeyFile = v
 				return nil
 			}},
 	}

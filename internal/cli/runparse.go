@@ -38,7 +38,7 @@ func parseRun(words []string) (guard.Job, error) {
 		job.Lock.Try, job.Wait = true, 0
 	}
 	job.Lock.Program = ipc.ProgramName(filepath.Base(job.Command[0]))
-	return job, job.Lock.Check()
+	return job, cmp.Or(job.Lock.Check(), job.Agent.Check())
 }
 
 func (l *runLine) read(words []string) error {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/endpoint"
 	"github.com/ralock/ralock/internal/hint"
 	"github.com/ralock/ralock/internal/ipc"
 )
@@ -138,6 +139,12 @@ func (g *guardian) refused(err error, waited time.Duration) int {
 		return g.job.BusyStatus
 	}
 	g.say("cannot take the lock %q: %s", name, withoutContext(err))
+	switch {
+	case errors.Is(err, client.ErrDenied):
+		return statusDenied
+	case errors.As(err, new(endpoint.UsageError)):
+		return statusUsage
+	}
 	return statusUnavailable
 }
 

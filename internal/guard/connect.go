@@ -3,9 +3,6 @@ package guard
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"net"
-	"syscall"
 	"time"
 
 	"github.com/ralock/ralock/client"
@@ -15,21 +12,24 @@ import (
 // connect sets g.client. A job that bounds its wait spends it on an agent that
 // is not up yet too, as at boot. Any other could hang for ever on a typing error.
 func (g *guardian) connect(ctx, wait context.Context) error {
-	err := g.dial(ctx, wait)
-	if err == nil || g.job.Wait == 0 || errors.Is(err, context.DeadlineExceeded) {
-		return err
+	pause := 100 * time.Millisecond
+	if g.job.Agent.IsRemote() {
+		pause = 500 * time.Millisecond
 	}
-	for told := false; g.agentAbsent(); told = true {
+	for told := false; ; told = true {
+		err := g.dial(ctx, wait)
+		if err == nil || g.job.Wait == 0 || wait.Err() != nil || !g.mayYetStart(err) {
+			return err
+		}
 		if g.chatty && !told {
 			g.say("waiting for the agent to start")
 		}
 		select {
 		case <-wait.Done():
 			return err
-		case <-time.After(100 * time.Millisecond):
+		case <-time.After(pause):
 		}
 	}
-	return g.dial(ctx, wait)
 }
 
 func (g *guardian) dial(ctx, wait context.Context) (err error) {
@@ -39,23 +39,18 @@ func (g *guardian) dial(ctx, wait context.Context) (err error) {
 		ctx, cancel = context.WithTimeout(ctx, max(time.Until(deadline), leastDial))
 		defer cancel()
 	}
-	g.socket, err = socket.Find(g.job.Socket)
+	g.agent, err = g.job.Agent.Find()
 	if err != nil {
 		return err
 	}
-	g.client, err = client.Dial(ctx, g.socket)
+	g.client, err = g.agent.Dial(ctx)
 	return err
 }
 
-// agentAbsent reports whether nothing listens yet. Waiting mends no other failure to connect.
-func (g *guardian) agentAbsent() bool {
-	path, err := socket.Find(g.job.Socket)
-	if err != nil {
-		return false
+// mayYetStart reports whether a dial found nobody listening. Waiting mends no other failure.
+func (g *guardian) mayYetStart(err error) bool {
+	if g.job.Agent.IsRemote() {
+		return errors.Is(err, client.ErrUnavailable)
 	}
-	conn, err := net.Dial("unix", path)
-	if err == nil {
-		conn.Close()
-	}
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
+	return errors.Is(err, socket.ErrNoAgent) || errors.Is(err, socket.ErrNoMember)
 }

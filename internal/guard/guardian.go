@@ -13,6 +13,7 @@ import (
 	"github.com/mattn/go-isatty"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/endpoint"
 	"github.com/ralock/ralock/internal/frame"
 )
 
@@ -49,7 +50,7 @@ type guardian struct {
 	link    link
 	signals <-chan relayed // closed when run dies
 	family  *family
-	socket  string
+	agent   endpoint.Endpoint // the job's, as found
 	client  *client.Client
 	names   []string // all that the job takes
 	holding holding
@@ -104,15 +105,25 @@ func (g *guardian) work() int {
 	status := g.conclude(g.supervise(pid))
 	// Children that stay behind would keep the connection open. This must not be
 	// deferred: after a panic, it would free the lock under a running command.
-	_ = syscall.Shutdown(connection, syscall.SHUT_RDWR)
+	if connection != noConnection {
+		_ = syscall.Shutdown(connection, syscall.SHUT_RDWR)
+	}
 	return status
 }
+
+const noConnection = -1
 
 // shareConnection gives run a duplicate of the connection to the agent, and
 // returns another for the command to inherit. The agent keeps the lock while
 // any of them is open, whichever processes are killed.
+//
+// There is none to share with a remote member, or if the agent has just gone.
+// The lock then outlasts the guardian by the rest of its lease.
 func (g *guardian) shareConnection(freeDescriptor func()) (fd int, err error) {
 	file, err := g.client.File()
+	if errors.Is(err, client.ErrUnavailable) {
+		return noConnection, errors.Join(g.link.send(&report{kind: granted}), g.holding.loss())
+	}
 	if err != nil {
 		return 0, err
 	}

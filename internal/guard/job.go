@@ -18,12 +18,13 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/endpoint"
 )
 
 // Job is a command and the lock to run it under.
 type Job struct {
 	Command []string
-	Socket  string // "" finds the agent
+	Agent   endpoint.Endpoint
 	Lock    client.Request
 	// Wait bounds the wait for the lock, and HoldAtMost the command. 0 is no bound.
 	Wait, HoldAtMost time.Duration
@@ -39,6 +40,7 @@ const (
 	statusUnavailable = 69
 	statusOSError     = 71
 	statusLost        = 75
+	statusDenied      = 77
 	statusOverdue     = 124
 	statusCannotRun   = 126
 	statusNotFound    = 127

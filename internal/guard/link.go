@@ -95,7 +95,7 @@ const (
 	// The guardian prints nothing itself: a full pipe or a paused terminal
 	// would block it just when the command has to be stopped.
 	notice   reportKind = iota // text is for the user
-	granted                    // comes with the connection to the agent
+	granted                    // comes with the connection to the agent, if that can be shared
 	started                    // number is the command's pid
 	finished                   // number is the exit status
 )

@@ -23,17 +23,19 @@ type hold struct {
 	guardian        int
 	shared, limited bool
 	closes          bool
-	socket, name    string
+	agent, name     string // agent is the path of a socket, or else remoteCluster and an id
 }
+
+const remoteCluster = "cluster "
 
 const holdFormat = "%d %t %t %t %q %q\n"
 
 func (h hold) String() string {
-	return fmt.Sprintf(holdFormat, h.guardian, h.shared, h.limited, h.closes, h.socket, h.name)
+	return fmt.Sprintf(holdFormat, h.guardian, h.shared, h.limited, h.closes, h.agent, h.name)
 }
 
 func parseHold(line string) (h hold, err error) {
-	_, err = fmt.Sscanf(line, holdFormat, &h.guardian, &h.shared, &h.limited, &h.closes, &h.socket, &h.name)
+	_, err = fmt.Sscanf(line, holdFormat, &h.guardian, &h.shared, &h.limited, &h.closes, &h.agent, &h.name)
 	return h, err
 }
 
@@ -44,9 +46,12 @@ func (h hold) excludes(other hold) bool {
 
 // hold returns what the guardian's holds have in common, which is all but the name.
 func (g *guardian) hold() hold {
-	socket, _ := filepath.Abs(g.socket) // the command may change directory
+	agent, _ := filepath.Abs(g.agent.Socket) // the command may change directory
+	if g.agent.IsRemote() {
+		agent = remoteCluster + g.client.Cluster()
+	}
 	lock := g.job.Lock
-	return hold{g.family.table.self, lock.Shared, lock.Limit > 0, g.job.Close, socket, ""}
+	return hold{g.family.table.self, lock.Shared, lock.Limit > 0, g.job.Close, agent, ""}
 }
 
 // heldLines returns the job's addition to [heldVariable].
@@ -73,7 +78,7 @@ func (g *guardian) outerHolds(ctx context.Context) (outer []hold) {
 	for line := range strings.Lines(os.Getenv(heldVariable)) {
 		h, err := parseHold(line)
 		wanted := slices.ContainsFunc(g.names, func(name string) bool { return shortName(name) == shortName(h.name) })
-		if err == nil && wanted && h.surrounds(g.family.table.self) && g.sameCluster(ctx, h.socket) {
+		if err == nil && wanted && h.surrounds(g.family.table.self) && g.sameCluster(ctx, h.agent) {
 			outer = append(outer, h)
 		}
 	}
@@ -92,13 +97,16 @@ func (h hold) surrounds(self int) bool {
 	return false
 }
 
-func (g *guardian) sameCluster(ctx context.Context, socket string) bool {
-	if socket == g.hold().socket {
+func (g *guardian) sameCluster(ctx context.Context, agent string) bool {
+	if id, isRemote := strings.CutPrefix(agent, remoteCluster); isRemote {
+		return id == g.client.Cluster()
+	}
+	if agent == g.hold().agent {
 		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	other, err := client.Dial(ctx, socket)
+	other, err := client.Dial(ctx, agent)
 	if err != nil {
 		return false
 	}

@@ -158,9 +158,9 @@ func (r *runner) got(sig syscall.Signal) bool {
 	return true
 }
 
-// rescue stands in for a guardian that died. The duplicate of its connection
-// keeps the lock held, but nobody knows what is left of the lease, so the
-// command gets no time to clean up.
+// rescue stands in for a guardian that died. The duplicate of its connection, or
+// else its lease, keeps the lock held. But nobody knows what is left of that
+// lease, so the command gets no time to clean up.
 func (r *runner) rescue(how syscall.WaitStatus) int {
 	if r.granted {
 		r.family.kill(nil)

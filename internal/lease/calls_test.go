@@ -14,9 +14,7 @@ func TestARemoteNodeIsWatchedOnlyWhileAnAnswerIsAwaited(t *testing.T) {
 		t.Fatalf("an idle client wakes at %d", c.Wake())
 	}
 	c.SetCalls(true, second)
-	asked := c.Wake()
-	c.Tick(asked)
-	wantCommands(t, c, ipc.Command{Op: ipc.OpRenew, Sent: asked})
+	wantCommands(t, c, ipc.Command{Op: ipc.OpRenew, Sent: second})
 	c.Tick(c.Wake())
 	if !c.Restless() {
 		t.Error("the client stays with a silent node")

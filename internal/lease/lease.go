@@ -168,12 +168,14 @@ func (c *Client) Call(text string) (id uint64) {
 }
 
 // SetCalls says whether any call awaits its answer. A remote node is watched meanwhile,
-// as it is for a waiter.
+// as it is for a waiter. A client that was idle asks at once how that node stands.
 func (c *Client) SetCalls(open bool, now clock.Time) {
-	if open && c.isIdle() {
-		c.probeSoon(now)
-	}
+	wasIdle := c.isIdle()
 	c.hasCalls = open
+	if open && wasIdle {
+		c.probeAt = now
+		c.renew(now)
+	}
 }
 
 func (c *Client) isIdle() bool { return len(c.claims) == 0 && !c.hasCalls }

@@ -13,6 +13,12 @@ import (
 	"github.com/ralock/ralock/internal/hint"
 )
 
+// The failures to connect that may pass by themselves.
+var (
+	ErrNoAgent  = errors.New("no agent is listening")
+	ErrNoMember = errors.New("the client agent cannot reach the cluster")
+)
+
 // CheckPath returns an error if the system cannot hold the path.
 func CheckPath(socket string) error {
 	if limit := len(syscall.RawSockaddrUnix{}.Path) - 1; len(socket) > limit {
@@ -26,7 +32,7 @@ func CheckPath(socket string) error {
 func ExplainDial(socket string, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		return hint.Add(fmt.Errorf("no agent is listening at %s", socket),
+		return hint.Add(fmt.Errorf("%w at %s", ErrNoAgent, socket),
 			"start one with `ralock agent`, or name its socket with --socket or RALOCK_SOCKET")
 	case errors.Is(err, fs.ErrPermission):
 		return explainDenial(socket)
