@@ -82,3 +82,24 @@ func TestHistoryEndsASpanOnlyOnceItsHolderIsGone(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckPeriods(t *testing.T) {
+	at := func(periods float64) time.Time { return time.Unix(0, int64(periods*float64(period))) }
+	job := func(launched, started float64) span {
+		return span{Style: periodicJob, Launched: at(launched), Wall: at(started), Start: time.Duration(100 * started)}
+	}
+	for name, c := range map[string]struct {
+		history []span
+		repeats int
+	}{
+		"one in each":              {[]span{job(1.1, 1.2), job(2.1, 2.2)}, 0},
+		"two in one":               {[]span{job(1.1, 1.2), job(1.7, 1.8)}, 1},
+		"one waited into the next": {[]span{job(1.9, 2.5), job(2.1, 2.2)}, 0},
+		"three in two":             {[]span{job(1.1, 1.2), job(1.9, 2.5), job(2.1, 2.2)}, 1},
+		"other holders":            {[]span{writer(1, 2, 1), writer(3, 4, 2)}, 0},
+	} {
+		if repeats := checkPeriods(c.history); len(repeats) != c.repeats {
+			t.Errorf("%s: got %v", name, repeats)
+		}
+	}
+}

@@ -25,9 +25,13 @@ type cluster struct {
 	launcher *launch.Launcher // never closed, since the directory outlives a test that fails
 	log      *os.File
 	rand     *rand.Rand // only for the test's own goroutine, so that a seed repeats its choices
-	hosts    []*host
+	hosts    []*host    // the members
 	history  history
+	fates    sync.Map // of the owners of durable holds
 	failed   atomic.Bool
+
+	guests              []*host // the next two, if the test has added them
+	remote, clientAgent *host
 
 	ctx     context.Context // ends with the test
 	cancel  context.CancelFunc
@@ -46,7 +50,7 @@ func newCluster(t test) *cluster {
 	c.log = c.openLog("test.log")
 	c.launcher = &launch.Launcher{Program: "ralock", Dir: c.dir}
 	for i := range t.nodes {
-		c.hosts = append(c.hosts, newHost(c, i))
+		c.hosts = append(c.hosts, newHost(c, launch.Name(i), i+1))
 	}
 	return c
 }
@@ -81,10 +85,7 @@ func (c *cluster) found() {
 
 	c.heal()
 	for _, h := range c.hosts {
-		c.eventually(h.name+"'s socket", func(ctx context.Context) bool {
-			h.client, err = client.Dial(ctx, h.socket())
-			return err == nil
-		})
+		h.connect()
 	}
 	c.settle()
 }
@@ -92,15 +93,15 @@ func (c *cluster) found() {
 // heal ends every fault.
 func (c *cluster) heal() {
 	c.uncut()
-	for _, h := range c.hosts {
+	for _, h := range c.everyone() {
 		h.signalAll(syscall.SIGCONT)
 	}
-	for _, h := range c.hosts {
+	for _, h := range c.everyone() {
 		h.boot()
 	}
 }
 
-// settle waits until every host is an active member, and can lock.
+// settle waits until every member is active, and every host can lock.
 func (c *cluster) settle() {
 	var agents []*launch.Agent
 	for _, h := range c.hosts {
@@ -109,7 +110,7 @@ func (c *cluster) settle() {
 	ctx, cancel := context.WithTimeout(c.ctx, c.patience())
 	defer cancel()
 	c.must(launch.Settle(ctx, agents...))
-	c.progress(c.hosts)
+	c.progress(c.everyone())
 }
 
 // progress returns how long it takes until each of hosts has got a free lock.
@@ -129,17 +130,18 @@ func (c *cluster) progress(hosts []*host) time.Duration {
 // recoveryBound is the promised time from the last fault until locks work.
 func (c *cluster) recoveryBound() time.Duration { return c.lease*12/10 + time.Second }
 
+// without returns the other members.
 func (c *cluster) without(hosts ...*host) []*host {
 	return slices.DeleteFunc(slices.Clone(c.hosts), func(h *host) bool { return slices.Contains(hosts, h) })
 }
 
 func (c *cluster) close() {
 	c.cancel()
-	for _, h := range c.hosts {
+	for _, h := range c.everyone() {
 		h.powerOff()
 	}
 	c.workers.Wait()
-	for _, h := range c.hosts {
+	for _, h := range c.everyone() {
 		if h.client != nil {
 			h.client.Close()
 		}

@@ -9,7 +9,7 @@ import (
 type fault struct {
 	name string
 	ends reach // whose agents it ends
-	// inject gets the hosts in random order, the victim first, and returns
+	// inject gets the members in random order, the victim first, and returns
 	// those whose holders may lose their locks.
 	inject func(c *cluster, hosts []*host) (harmed []*host)
 }
@@ -29,29 +29,46 @@ func toVictim(do func(*host)) func(*cluster, []*host) []*host {
 	}
 }
 
-// leaveFault needs a working cluster, so it is never the second of a pair.
-const leaveFault = "leave"
+// harmless is for a fault that every holder must outlive, even the victim's.
+func harmless(do func(*host)) func(*cluster, []*host) []*host {
+	return func(_ *cluster, hosts []*host) []*host {
+		do(hosts[0])
+		return nil
+	}
+}
 
-var faults = []fault{
-	{"kill-agent", victim, toVictim(func(h *host) { h.signalAgent(syscall.SIGKILL) })},
-	{"kill-wrappers", nobody, toVictim(func(h *host) { h.signalWrappers(syscall.SIGKILL) })},
+const (
+	leaveFault   = "leave"
+	restartFault = "restart"
+)
+
+// needsHealth reports whether f needs a working cluster, and so is never the second of a pair.
+func (f fault) needsHealth() bool { return f.name == leaveFault || f.name == restartFault }
+
+var memberFaults = []fault{
+	{"kill-agent", victim, toVictim(kill)},
+	{"kill-wrappers", nobody, toVictim(killWrappers)},
 	{"kill-host", victim, toVictim((*host).powerOff)},
-	{"freeze-agent", nobody, toVictim(func(h *host) { h.signalAgent(syscall.SIGSTOP) })},
+	{"freeze-agent", nobody, toVictim(freeze)},
 	{"freeze-wrappers", nobody, toVictim(func(h *host) { h.signalWrappers(syscall.SIGSTOP) })},
 	{"freeze-both", nobody, toVictim(func(h *host) {
 		h.signalWrappers(syscall.SIGSTOP)
 		h.signalAgent(syscall.SIGSTOP)
 	})},
 	{"stop", victim, toVictim(func(h *host) { h.signalAgent(syscall.SIGTERM) })},
-	{"restart", victim, toVictim(func(h *host) {
-		h.signalAgent(syscall.SIGKILL)
-		h.boot()
-	})},
-	{"new-address", victim, toVictim((*host).move)},
+	{"crash", victim, harmless(crash)},
+	{restartFault, victim, harmless((*host).restart)},
+	{"new-address", victim, func(_ *cluster, hosts []*host) []*host {
+		// Guests know only the first addresses, so one member at most is away from its own.
+		h := hosts[max(0, slices.IndexFunc(hosts, func(h *host) bool { return h.moved }))]
+		h.move()
+		return []*host{h}
+	}},
 	{leaveFault, victim, toVictim((*host).leave)},
-	{"break", nobody, func(_ *cluster, hosts []*host) []*host {
-		hosts[1].breakLock("stake-" + hosts[0].name)
-		return hosts[:1]
+	{"break", nobody, func(c *cluster, hosts []*host) []*host {
+		h := pick(c.rand, c.everyone())
+		hosts[0].breakLock("stake-" + h.name)
+		return []*host{h}
 	}},
 	{"cut-host", nobody, func(c *cluster, hosts []*host) []*host {
 		c.cut(hosts[:1], hosts[1:])
@@ -79,17 +96,17 @@ var faults = []fault{
 		return nil
 	}},
 	{"cut-everything", nobody, func(c *cluster, hosts []*host) []*host {
-		c.cut(hosts, hosts)
-		return hosts
+		c.cut(c.everyone(), c.everyone())
+		return c.everyone()
 	}},
 	{"power-cut", everybody, func(c *cluster, hosts []*host) []*host {
 		c.powerCut()
-		return hosts
+		return c.everyone()
 	}},
 }
 
 func (o options) selectedFaults() []fault {
-	return slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !o.selects(f.name) })
+	return slices.DeleteFunc(slices.Concat(memberFaults, guestFaults), func(f fault) bool { return !o.selects(f.name) })
 }
 
 func (c *cluster) powerCut() {

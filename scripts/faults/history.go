@@ -27,6 +27,7 @@ type span struct {
 	Start, End time.Duration
 	Lost       bool      `json:",omitempty"`
 	Wall       time.Time // of Start, to find it in the logs
+	Launched   time.Time // when the holder began to ask
 }
 
 func (s *span) names() []string { return append([]string{s.Name}, s.Also...) }

@@ -16,7 +16,16 @@ const (
 	politeJob   style = "polite"   // under `ralock run`; dies of SIGTERM
 	stubbornJob style = "stubborn" // ignores SIGTERM
 	escapedJob  style = "escaped"  // a stubborn grandchild in a session of its own
+
+	ownedHold   style = "owned"    // by `ralock acquire`
+	failedJob   style = "failed"   // under --hold-on-failure; fails at once
+	failingJob  style = "failing"  // the same, but fails when it is released
+	periodicJob style = "periodic" // under --once-per
 )
+
+func (s style) fails() bool { return s == failedJob || s == failingJob }
+
+var errNotHeld = errors.New("the hold was not confirmed")
 
 var (
 	jobStyles = []style{politeJob, stubbornJob, escapedJob}
@@ -43,14 +52,17 @@ func (h *host) take(s style, r client.Request, length time.Duration) *holder {
 	w := &holder{
 		host: h, request: r, length: length, release: cancel,
 		entered: make(chan struct{}), done: make(chan struct{}),
-		span: span{Name: r.Name, Also: r.Also, Host: h.name, Style: s, Shared: r.Shared, Limit: r.Limit},
+		span: span{Name: r.Name, Also: r.Also, Host: h.name, Style: s, Shared: r.Shared, Limit: r.Limit, Launched: time.Now()},
 	}
 	h.c.workers.Go(func() {
 		defer close(w.done)
 		defer cancel()
-		if s == goClient {
+		switch s {
+		case goClient:
 			w.err = w.workInProcess(ctx)
-		} else {
+		case ownedHold:
+			w.err = w.workAsOwner(ctx)
+		default:
 			w.err = w.workAsJob(ctx)
 		}
 	})

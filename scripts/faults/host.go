@@ -23,6 +23,7 @@ type host struct {
 	c       *cluster
 	name    string
 	number  int
+	role    role
 	moved   bool // to its second address
 	leaves  int  // times that it has left the cluster
 	log     *os.File
@@ -41,9 +42,8 @@ type agent struct {
 	gone   chan struct{}
 }
 
-func newHost(c *cluster, i int) *host {
-	name := launch.Name(i)
-	h := &host{c: c, name: name, number: i + 1, log: c.openLog(name + ".log"), wrappers: map[*os.Process]bool{}}
+func newHost(c *cluster, name string, number int) *host {
+	h := &host{c: c, name: name, number: number, log: c.openLog(name + ".log"), wrappers: map[*os.Process]bool{}}
 	h.service = c.launcher.Agent(name)
 	h.service.Socket, h.service.KeyFile, h.service.Log = h.socket(), c.path("cluster.key"), h.log
 	h.service.Wrapper, h.service.OwnSession = []string{"nsenter", "--net=" + h.netns()}, true
@@ -69,20 +69,16 @@ func (h *host) boot() {
 		h.on = true
 		h.mu.Unlock()
 	}
+	if h.role == remote {
+		return
+	}
 	if h.agent != nil {
 		if !h.agent.doomed.Load() && !isClosed(h.agent.gone) {
 			return
 		}
 		h.awaitExit()
 	}
-	var sponsors []string
-	for _, other := range h.c.hosts {
-		sponsors = append(sponsors, other.address())
-	}
-	h.service.Bind = h.address()
-	h.c.must(h.service.Start("--join", strings.Join(sponsors, ","), "--http", h.address()+":"+httpPort,
-		"--drain-timeout", (h.c.lease / 10).String()))
-	p := h.service.Process
+	p := h.startAgent()
 	a := &agent{Process: p.Cmd.Process, gone: make(chan struct{})}
 	h.agent = a
 	go func() {
@@ -92,6 +88,31 @@ func (h *host) boot() {
 			h.c.failf("%s's agent ended by itself (%v); see %s", h, p.Cmd.ProcessState, p.Log)
 		}
 	}()
+}
+
+func (h *host) startAgent() *launch.Process {
+	c := h.c
+	if h.role == clientAgent {
+		p, err := c.launcher.Start(h.ralock("agent", "--role", "client", "--join", c.servers(), "--key-file", c.clientKey()))
+		c.must(err)
+		return p
+	}
+	var sponsors []string
+	for _, other := range c.hosts {
+		sponsors = append(sponsors, other.address())
+	}
+	h.service.Bind = h.address()
+	c.must(h.service.Start("--join", strings.Join(sponsors, ","), "--http", h.address()+":"+httpPort,
+		"--drain-timeout", (c.lease / 10).String()))
+	return h.service.Process
+}
+
+// restart has the agent replace itself.
+func (h *host) restart() {
+	h.c.notef("restarting %s", h)
+	if err := h.ralock("restart").Run(); err != nil {
+		h.c.failf("%s: ralock restart: %v", h, err)
+	}
 }
 
 func (h *host) awaitExit() { h.c.await(h.name+"'s agent to exit", h.agent.gone) }

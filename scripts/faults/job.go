@@ -16,6 +16,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Exit statuses of ralock.
+const (
+	exitDone        = 0
+	exitBusy        = 1
+	exitUsage       = 64
+	exitUnavailable = 69
+	exitLost        = 75
+	exitDenied      = 77
+
+	exitJobFailed = 3
+)
+
 // job is the command under `ralock run`. It works for as long as it is
 // connected to the suite, and the kernel hangs up for it when it dies.
 func job(socket string, s style) {
@@ -27,11 +39,13 @@ func job(socket string, s style) {
 		return // no longer wanted
 	}
 	fmt.Fprintln(conn, cmp.Or(os.Getenv("RALOCK_TOKEN"), "0"), cmp.Or(os.Getenv("RALOCK_SLOT"), "0"))
-	_, _ = io.Copy(io.Discard, conn)
+	if s != failedJob {
+		_, _ = io.Copy(io.Discard, conn)
+	}
 }
 
-func (w *holder) runArgs(socket string) []string {
-	args := []string{"run"}
+// requestArgs returns the flags and the name that `run` and `acquire` have in common.
+func (w *holder) requestArgs() (args []string) {
 	if w.request.Shared {
 		args = append(args, "--shared")
 	}
@@ -44,7 +58,18 @@ func (w *holder) runArgs(socket string) []string {
 	for _, name := range w.request.Also {
 		args = append(args, "--also", name)
 	}
-	args = append(args, w.request.Name, "--")
+	return append(args, w.request.Name)
+}
+
+func (w *holder) runArgs(socket string) []string {
+	args := append([]string{"run"}, w.requestArgs()...)
+	switch {
+	case w.span.Style.fails():
+		args = append(args, "--hold-on-failure")
+	case w.span.Style == periodicJob:
+		args = append(args, "--once-per", period.String())
+	}
+	args = append(args, "--")
 	if w.span.Style == escapedJob {
 		args = append(args, "setsid", "--fork", "--wait")
 	}
@@ -75,23 +100,37 @@ func (w *holder) workAsJob(ctx context.Context) error {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 	}
 	err = <-exit
-
-	const done, busy, unavailable, lost = 0, 1, 69, 75
-	expected := []int{unavailable, lost}
-	switch {
-	case errors.Is(err, errKilled), !isClosed(w.entered) && ctx.Err() != nil:
-		return err
-	case w.span.Lost:
-		expected = []int{lost}
-	case isClosed(w.entered):
-		expected = []int{done, lost}
-	case w.request.Try:
-		expected = append(expected, busy)
+	if w.span.Style.fails() && isClosed(w.entered) {
+		w.host.c.breakFailure(w.request.Name)
 	}
-	if !slices.Contains(expected, cmd.ProcessState.ExitCode()) {
+	if errors.Is(err, errKilled) || !isClosed(w.entered) && ctx.Err() != nil {
+		return err
+	}
+	status, expected := cmd.ProcessState.ExitCode(), w.expectedStatuses()
+	if !slices.Contains(expected, status) {
 		w.host.c.failf("%s: ralock %v: %v, expected one of %v", w.host, w.runArgs(socket), cmd.ProcessState, expected)
 	}
+	if status == exitJobFailed {
+		return nil
+	}
 	return err
+}
+
+// expectedStatuses returns how `ralock run` may exit, given what its job has done.
+func (w *holder) expectedStatuses() []int {
+	switch entered := isClosed(w.entered); {
+	case w.span.Lost:
+		return []int{exitLost}
+	case entered && w.span.Style.fails():
+		return []int{exitJobFailed, exitLost}
+	case entered:
+		return []int{exitDone, exitLost}
+	case w.span.Style == periodicJob: // the period is done, or its one start has failed
+		return []int{exitUnavailable, exitLost, exitDone, exitBusy}
+	case w.request.Try:
+		return []int{exitUnavailable, exitLost, exitBusy}
+	}
+	return []int{exitUnavailable, exitLost}
 }
 
 func (w *holder) watchJob(ctx context.Context, conn *net.UnixConn) {
@@ -99,6 +138,10 @@ func (w *holder) watchJob(ctx context.Context, conn *net.UnixConn) {
 	var token uint64
 	var slot int
 	if _, err := fmt.Fscanln(conn, &token, &slot); err != nil {
+		return
+	}
+	if w.span.Style.fails() { // the lock outlasts the job
+		w.work(ctx, token, slot, never, nil)
 		return
 	}
 	died := make(chan struct{})

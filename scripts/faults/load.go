@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/ralock/ralock/client"
@@ -24,30 +25,37 @@ var mix = []client.Request{
 	{Name: "table", Also: []string{"mutex"}, Shared: true},
 }
 
+// work is about the longest that a holder of the load stays in.
+const work = 80 * time.Millisecond
+
+// repeat calls do, after pauses of up to so long, until the test ends.
+func (c *cluster) repeat(pause time.Duration, do func(*rand.Rand)) {
+	r := rand.New(rand.NewPCG(c.rand.Uint64(), 0))
+	c.workers.Go(func() {
+		for sleep(c.ctx, upTo(r, pause)) {
+			do(r)
+		}
+	})
+}
+
 // startLoad keeps every host asking for a few names until the test ends.
 func (c *cluster) startLoad() {
-	repeat := func(pause time.Duration, do func(*rand.Rand)) {
-		r := rand.New(rand.NewPCG(c.rand.Uint64(), 0))
-		c.workers.Go(func() {
-			for sleep(c.ctx, upTo(r, pause)) {
-				do(r)
-			}
-		})
+	if c.durable {
+		c.startDurableLoad()
 	}
-	const work = 80 * time.Millisecond
-	for _, h := range c.hosts {
+	for _, h := range c.everyone() {
 		for range 2 {
-			repeat(200*time.Millisecond, func(r *rand.Rand) { <-h.take(goClient, pick(r, mix), upTo(r, work)).done })
+			c.repeat(200*time.Millisecond, func(r *rand.Rand) { <-h.take(goClient, pick(r, mix), upTo(r, work)).done })
 		}
-		repeat(3*time.Second, func(r *rand.Rand) { <-h.take(pick(r, jobStyles), pick(r, mix), upTo(r, work)).done })
-		repeat(time.Second, func(r *rand.Rand) { // a waiter that gives up
+		c.repeat(3*time.Second, func(r *rand.Rand) { <-h.take(pick(r, jobStyles), pick(r, mix), upTo(r, work)).done })
+		c.repeat(time.Second, func(r *rand.Rand) { // a waiter that gives up
 			w := h.take(goClient, pick(r, mix), upTo(r, work))
 			sleep(c.ctx, upTo(r, work/4))
 			w.release()
 			<-w.done
 		})
 	}
-	repeat(4*c.lease, func(r *rand.Rand) { pick(r, c.hosts).breakLock(pick(r, mix).Name) })
+	c.repeat(4*c.lease, func(r *rand.Rand) { pick(r, c.hosts).breakLock(pick(r, mix).Name) })
 }
 
 // breakLock may well fail, in the middle of a fault.
@@ -72,16 +80,26 @@ type stake struct {
 func (c *cluster) stake(h *host, s style, r client.Request) stake {
 	holder := h.take(s, r, untilReleased)
 	holder.entry()
-	rival := pick(c.rand, c.without(h)).take(goClient, client.Request{Name: r.Name}, 0)
+	others := slices.DeleteFunc(c.everyone(), func(other *host) bool { return other == h })
+	rival := pick(c.rand, others).take(goClient, client.Request{Name: pick(c.rand, holder.span.names())}, 0)
 	return stake{holder, rival, rival.host.leaves}
 }
 
 // stakeAll puts a stake of a random kind on each of hosts.
 func (c *cluster) stakeAll(hosts []*host) (stakes []stake) {
 	for _, h := range hosts {
-		r := pick(c.rand, []client.Request{{}, {}, {}, {Shared: true}, {Limit: 2}})
+		r := pick(c.rand, []client.Request{{}, {}, {}, {Shared: true}, {Limit: 2}, {Also: []string{"second-" + h.name}}})
 		r.Name = "stake-" + h.name
 		stakes = append(stakes, c.stake(h, pick(c.rand, styles), r))
+	}
+	return stakes
+}
+
+// stakeDurably puts stakes that no fault may end, on any hosts.
+func (c *cluster) stakeDurably() (stakes []stake) {
+	for _, s := range []style{ownedHold, pick(c.rand, []style{failedJob, failingJob})} {
+		r := pick(c.rand, kindsOfLock(func() string { return unique("durable") }))
+		stakes = append(stakes, c.stake(pick(c.rand, c.everyone()), s, r))
 	}
 	return stakes
 }

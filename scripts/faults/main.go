@@ -16,9 +16,9 @@ import (
 
 const usage = `usage: scripts/faults.sh MODE [flags]
 
-  short       every kind of fault once, on both algorithms; never judges speed
+  short       every kind of fault once, on both algorithms, and resume; never judges speed
   random      random faults under load
-  scenarios   the timing bounds, one scenario at a time
+  scenarios   the timing bounds and resume, one scenario at a time
   sickness    one sick host harms only itself: a table, for 3 and 5 hosts and both algorithms
   soak        load and churn, watching memory, descriptors and goroutines
   saturated   holders keep their locks while every core is busy
@@ -37,6 +37,7 @@ type options struct {
 	only      *regexp.Regexp
 	duration  time.Duration
 	burn      bool
+	durable   bool
 	timed     bool
 	keep      bool
 	tabular   bool // a test that passes prints only its row
@@ -55,6 +56,9 @@ type test struct {
 func main() {
 	if len(os.Args) == 4 && os.Args[1] == "job" {
 		job(os.Args[2], style(os.Args[3]))
+		if style(os.Args[3]).fails() {
+			os.Exit(exitJobFailed)
+		}
 		return
 	}
 	batches, err := plan(os.Args[1:])
@@ -96,13 +100,14 @@ func plan(args []string) ([][]test, error) {
 	o := options{only: new(regexp.Regexp)}
 	flags := flag.NewFlagSet("faults", flag.ExitOnError)
 	flags.StringVar(&o.algorithm, "algorithm", "ra", "ra or central")
-	flags.IntVar(&o.nodes, "nodes", 5, "hosts, from 3 to 32")
+	flags.IntVar(&o.nodes, "nodes", 5, "members, from 3 to 32")
 	flags.DurationVar(&o.lease, "lease", 5*time.Second, "the cluster's lease")
 	flags.Uint64Var(&o.seed, "seed", rand.Uint64N(1e6), "picks the faults and their victims; random unless given")
 	flags.IntVar(&o.faults, "faults", 200, "random: how many faults")
 	flags.IntVar(&o.trials, "trials", 0, "trials of each scenario (5), or hosts that have each sickness in turn (all for a single event, or else 1)")
 	flags.TextVar(o.only, "only", regexp.MustCompile(""), "only the faults or scenarios whose name matches this `regexp`")
 	flags.DurationVar(&o.duration, "duration", 0, "length of soak (30m), saturated (10m) or a lasting sickness (30s; packet loss 1m)")
+	flags.BoolVar(&o.durable, "durable", false, "add durable holds, --hold-on-failure and --once-per to the load")
 	flags.BoolVar(&o.burn, "burn", true, "saturated: start two busy loops for each core")
 	flags.BoolVar(&o.timed, "timed", true, "fail on a missed time bound or a needless loss, rather than only report it")
 	flags.BoolVar(&o.keep, "keep", false, "keep the logs and histories of tests that pass")

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -13,7 +14,10 @@ func (c *cluster) bridge() string { return fmt.Sprint("br", c.id) }
 func (c *cluster) makeBridge() {
 	c.command("ip link add name " + c.bridge() + " up type bridge")
 	c.command(fmt.Sprintf("ip address add 10.77.%d.254/24 dev %s", c.id, c.bridge()))
-	c.command("nft", fmt.Sprintf("add table bridge %s { chain cuts { type filter hook forward priority 0; }; }", c.bridge()))
+	c.command("nft add table bridge " + c.bridge())
+	for _, hook := range []string{"forward", "input", "output"} {
+		c.command("nft", fmt.Sprintf("add chain bridge %s %s { type filter hook %[2]s priority 0; }", c.bridge(), hook))
+	}
 }
 
 // cut drops everything between two groups of hosts.
@@ -32,7 +36,7 @@ func (h *host) drop(match string) {
 	c.command("nft", c.dropRule(one, c.hosts, match)+c.dropRule(c.hosts, one, match))
 }
 
-func (c *cluster) uncut() { c.command("nft flush chain bridge " + c.bridge() + " cuts") }
+func (c *cluster) uncut() { c.command("nft flush table bridge " + c.bridge()) }
 
 func (c *cluster) dropRule(from, to []*host, match string) string {
 	ports := func(hosts []*host) string {
@@ -42,7 +46,19 @@ func (c *cluster) dropRule(from, to []*host, match string) string {
 		}
 		return strings.Join(names, ", ")
 	}
-	return fmt.Sprintf("add rule bridge %s cuts iifname { %s } oifname { %s } %s drop;", c.bridge(), ports(from), ports(to), match)
+	rule := func(hook, where string) string {
+		return fmt.Sprintf("add rule bridge %s %s %s %s drop;", c.bridge(), hook, where, match)
+	}
+	in, out := "iifname { "+ports(from)+" }", "oifname { "+ports(to)+" }"
+	rules := rule("forward", in+" "+out)
+	// The remote host's Go client is on the bridge itself.
+	if slices.Contains(from, c.remote) {
+		rules += rule("output", out)
+	}
+	if slices.Contains(to, c.remote) {
+		rules += rule("input", in)
+	}
+	return rules
 }
 
 // port names both the host's namespace and its port on the bridge.
@@ -50,10 +66,12 @@ func (h *host) port() string { return fmt.Sprint("c", h.c.id, h.name) }
 
 func (h *host) address() string {
 	if h.moved {
-		return fmt.Sprintf("10.77.%d.%d", h.c.id, 100+h.number)
+		return h.c.address(100 + h.number)
 	}
-	return fmt.Sprintf("10.77.%d.%d", h.c.id, h.number)
+	return h.c.address(h.number)
 }
+
+func (c *cluster) address(number int) string { return fmt.Sprintf("10.77.%d.%d", c.id, number) }
 
 // plugIn makes a new network stack, which knows nothing of old connections.
 func (h *host) plugIn() {

@@ -54,8 +54,7 @@ func noNewConnections(c *cluster, h *host) time.Duration {
 	stakes := c.stakeAll([]*host{h})
 	dropSYNs(h)
 	restarted := pick(c.rand, c.without(h, stakes[0].rival.host))
-	restarted.signalAgent(syscall.SIGKILL)
-	restarted.boot()
+	crash(restarted)
 
 	judge := c.boundDials(c.hosts, 12) // each of the two tries the other, and a relay
 	time.Sleep(3 * c.lease)

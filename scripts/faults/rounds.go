@@ -20,7 +20,10 @@ type campaign struct {
 }
 
 func (c *campaign) round(length time.Duration, faults ...fault) {
-	stakes := c.stakeAll(c.hosts)
+	stakes := c.stakeAll(c.everyone())
+	if c.durable {
+		stakes = append(stakes, c.stakeDurably()...)
+	}
 	harmed := map[*host]bool{}
 	for i, f := range faults {
 		if i > 0 {
@@ -34,7 +37,7 @@ func (c *campaign) round(length time.Duration, faults ...fault) {
 		c.notef("fault %d: %s %v", c.injected, f.name, hosts)
 		hit := f.inject(c.cluster, hosts)
 		if i > 0 {
-			hit = hosts // two faults can cost anyone the majority
+			hit = c.everyone() // two faults can cost anyone the majority
 		}
 		for _, h := range hit {
 			harmed[h] = true
@@ -53,7 +56,7 @@ func (c *campaign) round(length time.Duration, faults ...fault) {
 func (c *campaign) awaitRecovery() {
 	healed := now()
 	var probes []*holder
-	for _, h := range c.hosts {
+	for _, h := range c.everyone() {
 		probes = append(probes, h.take(goClient, client.Request{Name: unique("probe")}, 0))
 	}
 	onProbation := map[*host]bool{}
@@ -61,7 +64,7 @@ func (c *campaign) awaitRecovery() {
 		select {
 		case <-p.entered:
 		case <-time.After(healed + c.recoveryBound() - now()):
-			onProbation[p.host] = p.host.isOnProbation()
+			onProbation[p.host] = p.host.role == member && p.host.isOnProbation()
 		}
 	}
 	var recovery time.Duration
@@ -114,7 +117,7 @@ func (c *campaign) draw() fault {
 // has a second fault land on the first.
 func (c *campaign) randomRound() {
 	faults := []fault{c.draw()}
-	if c.rand.IntN(3) == 0 && len(c.deck) > 0 && c.deck[0].name != leaveFault {
+	if c.rand.IntN(3) == 0 && len(c.deck) > 0 && !c.deck[0].needsHealth() {
 		faults = append(faults, c.draw())
 	}
 	c.round(upTo(c.rand, 2*c.lease), faults...)
@@ -129,6 +132,7 @@ func randomFaults(cl *cluster) {
 	c := campaign{cluster: cl}
 	defer c.report()
 	c.reportf("%d hosts, lease %v, seed %d", c.nodes, c.lease, c.seed)
+	c.addGuests()
 	c.startLoad()
 	for c.injected < c.faults {
 		c.randomRound()
@@ -144,6 +148,7 @@ func shortTests(o options) (tests []test) {
 		for share := range shares {
 			tests = append(tests, test{fmt.Sprint("short-", share+1), o, func(cl *cluster) {
 				c := campaign{cluster: cl}
+				c.addGuests()
 				c.startLoad()
 				for i, f := range c.selectedFaults() {
 					if i%shares == share {
@@ -154,5 +159,5 @@ func shortTests(o options) (tests []test) {
 			}})
 		}
 	}
-	return tests
+	return append(tests, shortResume(o))
 }

@@ -30,11 +30,5 @@ func saturated(c *cluster) {
 		}
 	}
 	c.lift(stakes, nil)
-	kept := 0
-	for _, s := range stakes {
-		if s.holder.err == nil {
-			kept++
-		}
-	}
-	c.reportf("%d of %d holders kept their locks for %v; the least lease seen left was %v", kept, len(stakes), length, least.Round(time.Millisecond))
+	c.reportf("%d of %d holders kept their locks for %v; the least lease seen left was %v", countKept(stakes), len(stakes), length, least.Round(time.Millisecond))
 }

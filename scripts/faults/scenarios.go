@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -25,6 +26,7 @@ const (
 	fullDiskName = "full-disk"
 	cappedName   = "capped-agents"
 	busyName     = "busy-machine"
+	resumePrefix = "resume-" // these scenarios have guests
 )
 
 func instant(*cluster) time.Duration { return 100 * time.Millisecond }
@@ -42,12 +44,25 @@ var scenarios = []scenario{
 	{"no-new-connections", "from the fault's end until every host has locked", (*cluster).recoveryBound, noNewConnections},
 	{cappedName, "from killing a third until the rest have locked", (*cluster).recoveryBound, cappedAgents},
 	{busyName, "from the network's return until every host has locked", (*cluster).recoveryBound, busyBlackout},
+
+	{resumePrefix + "crash", "", nil, keptThrough(crashInTurn)},
+	{resumePrefix + "restart", "", nil, keptThrough(restartInTurn)},
+	{resumePrefix + "restart-at-once", "", nil, keptThrough(restartAtOnce)},
+	{resumePrefix + "member-killed", "", nil, keptWithout(kill)},
+	{resumePrefix + "member-off", "", nil, keptWithout((*host).powerOff)},
+	{resumePrefix + "member-frozen", "", nil, keptWithout(freeze)},
+	{resumePrefix + "member-unplugged", "", nil, keptWithout(unplug)},
+	{resumePrefix + "member-isolated", "", nil, keptWithout(func(h *host) { h.c.cut([]*host{h}, h.c.hosts) })},
+	{resumePrefix + "member-stopped", "", nil, keptWithout(func(h *host) { h.signalAgent(syscall.SIGTERM) })},
 }
 
 // leastNodes is for the scenarios that show nothing in a small cluster.
 var leastNodes = map[string]int{cappedName: 24, busyName: 16}
 
 func (s scenario) run(c *cluster) {
+	if strings.HasPrefix(s.name, resumePrefix) {
+		c.addGuests()
+	}
 	var times []time.Duration
 	for i := range cmp.Or(c.trials, 5) {
 		time.Sleep(c.lease/5 + upTo(c.rand, c.lease/10)) // at any phase of the heartbeats

@@ -209,8 +209,7 @@ func whilePeerRestarts(sicken func(*host) (cure func())) func(*cluster, *host) o
 		seen := c.watch(c.without(h, peer), lightly, func() {
 			defer sicken(h)()
 			end := now() + c.duration
-			kill(peer)
-			peer.boot()
+			crash(peer)
 			peerWait = c.progress([]*host{peer})
 			if later := c.watch([]*host{peer}, lightly, func() { time.Sleep(end - now()) }); 1-later.down < leastAvailability {
 				c.missf("%s was down for %.1f%% of the time after its restart", peer, 100*later.down)

@@ -30,6 +30,7 @@ var gauges = []gauge{
 func soak(cl *cluster) {
 	c := campaign{cluster: cl, spared: cl.hosts[:2]}
 	defer c.report()
+	c.addGuests()
 	c.startLoad()
 	for _, h := range c.hosts {
 		c.workers.Go(func() { // state kept for each name would be a leak

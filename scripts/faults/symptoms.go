@@ -11,12 +11,19 @@ import (
 
 func kill(h *host)   { h.signalAgent(syscall.SIGKILL) }
 func freeze(h *host) { h.signalAgent(syscall.SIGSTOP) }
-func unplug(h *host) { h.c.cut([]*host{h}, h.c.hosts) }
+func unplug(h *host) { h.c.cut([]*host{h}, h.c.everyone()) }
+
+func killWrappers(h *host) { h.signalWrappers(syscall.SIGKILL) }
+
+// crash starts the agent again at once, as a service manager does.
+func crash(h *host) {
+	kill(h)
+	h.boot()
+}
 
 func crashLoop(ctx context.Context, h *host) {
 	for {
-		kill(h)
-		h.boot()
+		crash(h)
 		if !sleep(ctx, upTo(h.c.rand, time.Second)) {
 			return
 		}

@@ -48,6 +48,9 @@ func (c *cluster) judge() {
 	for _, v := range violations {
 		c.failf("UNSAFE: %v", v)
 	}
+	for _, s := range checkPeriods(spans) {
+		c.failf("UNSAFE: %+v started in a period that was done", s)
+	}
 	if len(violations) == 0 && !c.tabular {
 		lost := 0
 		for _, s := range spans {
@@ -87,7 +90,7 @@ func (c *cluster) missf(format string, args ...any) {
 // fatalf fails the test and ends the calling goroutine.
 func (c *cluster) fatalf(format string, args ...any) {
 	c.failf(format, args...)
-	for _, h := range c.hosts {
+	for _, h := range c.everyone() {
 		if h.client != nil {
 			ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 			status, err := h.client.Status(ctx)
