@@ -55,7 +55,8 @@ func (n *Node) deny(a act, what string) error {
 }
 
 // administer carries out an order that changes the cluster.
-func (n *Node) administer(s *session, call *ipc.Call) error {
+func (n *Node) administer(r *reply, call *ipc.Call) error {
+	s := r.session
 	a := act{What: string(call.Method), User: s.User, Host: s.Host}
 	lease := client.Seconds(call.Lease).Duration()
 	switch call.Method {
@@ -88,6 +89,8 @@ func (n *Node) administer(s *session, call *ipc.Call) error {
 		}
 	case ipc.CallReconfigure:
 		err = n.reconfigure(lease, call.Algorithm)
+	case ipc.CallRestart:
+		err = n.restart(r)
 	}
 	if err != nil {
 		n.log.Warn().Str("act", a.What).Str("user", a.User).Str("host", a.Host).Err(err).Msg("an administrative act failed")

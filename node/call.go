@@ -118,10 +118,10 @@ func (n *Node) serveCall(r *reply, call *ipc.Call, asked clock.Time) (last strin
 		return n.serveHistory(r, filter.Matches, r.session.sees)
 	case ipc.CallBreak:
 		return n.serveBreak(r, call, asked)
-	case ipc.CallLeave, ipc.CallForceLeave, ipc.CallReconfigure:
-		return "{}", n.administer(r.session, call)
+	case ipc.CallLeave, ipc.CallForceLeave, ipc.CallReconfigure, ipc.CallRestart:
+		return "{}", n.administer(r, call)
 	case ipc.CallRecover:
-		if err := n.administer(r.session, call); err != nil {
+		if err := n.administer(r, call); err != nil {
 			return "", err
 		}
 		return asJSON(n.members())

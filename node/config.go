@@ -53,6 +53,8 @@ type Config struct {
 	Logger zerolog.Logger
 	// Observer, if set, is told of events for metrics.
 	Observer Observer
+	// Restarter is set by "ralock agent". Without one, the node refuses to restart.
+	Restarter Restarter
 }
 
 // Observer is called under the node's mutex, so it must be quick and must not

@@ -23,23 +23,27 @@ const defaultPort = 7946
 
 // openPort listens for peers, at an address that they can reach.
 func (n *Node) openPort(state membership.State) error {
-	bind, err := resolveEndpoint(n.ctx, cmp.Or(n.config.Bind, "127.0.0.1"), defaultPort)
-	if err != nil {
-		return hint.Add(fmt.Errorf("cannot resolve the address to listen on: %w", err), "check --bind")
-	}
-	var advertise endpoint
-	if n.config.Advertise != "" {
-		advertise, err = resolveEndpoint(n.ctx, n.config.Advertise, 0)
-		if err != nil {
-			return hint.Add(fmt.Errorf("cannot resolve the address to advertise: %w", err), "check --advertise")
-		}
-	}
-	at, err := n.surroundings(state).choose(bind, advertise)
+	at, err := n.chooseAddresses(state)
 	if err != nil {
 		return err
 	}
 	n.port, err = wire.Listen(at, n.log)
 	return err
+}
+
+func (n *Node) chooseAddresses(state membership.State) (wire.Addresses, error) {
+	bind, err := resolveEndpoint(n.ctx, cmp.Or(n.config.Bind, "127.0.0.1"), defaultPort)
+	if err != nil {
+		return wire.Addresses{}, hint.Add(fmt.Errorf("cannot resolve the address to listen on: %w", err), "check --bind")
+	}
+	var advertise endpoint
+	if n.config.Advertise != "" {
+		advertise, err = resolveEndpoint(n.ctx, n.config.Advertise, 0)
+		if err != nil {
+			return wire.Addresses{}, hint.Add(fmt.Errorf("cannot resolve the address to advertise: %w", err), "check --advertise")
+		}
+	}
+	return n.surroundings(state).choose(bind, advertise)
 }
 
 func (n *Node) surroundings(state membership.State) *surroundings {

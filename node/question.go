@@ -55,6 +55,7 @@ const (
 	askNews  questionKind = "news"  // for a feed's rows, once it has any
 	askClose questionKind = "close" // to end a feed
 	askLog   questionKind = "log"   // to log an act
+	askEcho  questionKind = "echo"  // for an empty answer
 	askRuns  questionKind = "runs"  // for the history's lines after a cursor
 	askAdd   questionKind = "add"   // to add lines to the history
 )
@@ -243,6 +244,7 @@ func (n *Node) answer(ctx context.Context, asker membership.ID, q *question) (a 
 		n.addText(q.Lines)
 	case askLog:
 		n.logAct(q.Act)
+	case askEcho:
 	default:
 		a.Error = "this agent knows no such question"
 	}

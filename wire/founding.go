@@ -42,8 +42,12 @@ func (r *report) Fields(c *frame.Codec) {
 // AskReport asks whichever agent is at addr whether it has a cluster, or would found
 // one. It takes a connection of its own, so the answer is newer than the call.
 func (m *Mesh) AskReport(ctx context.Context, addr string) (founding.Report, error) {
+	return askReport(ctx, withZone(addr, m.zone()), m.tls, m.identity())
+}
+
+func askReport(ctx context.Context, addr string, config *tls.Config, self Identity) (founding.Report, error) {
 	dialer := net.Dialer{Timeout: handshakeTimeout}
-	tcp, err := dialer.DialContext(ctx, "tcp", withZone(addr, m.zone()))
+	tcp, err := dialer.DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return founding.Report{}, err
 	}
@@ -52,7 +56,7 @@ func (m *Mesh) AskReport(ctx context.Context, addr string) (founding.Report, err
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
 	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout))
 
-	g, err := greet(tls.Client(socket, m.tls), socket, &hello{Identity: m.identity(), wantsReport: true})
+	g, err := greet(tls.Client(socket, config), socket, &hello{Identity: self, wantsReport: true})
 	if g == nil { // otherwise the error only says why the two could not link
 		return founding.Report{}, err
 	}

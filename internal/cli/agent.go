@@ -35,7 +35,7 @@ func agentCommand() *cli.Command {
 		Description: "Each flag is also a variable (RALOCK_DATA_DIR for --data-dir) and a key in the --config file,\n" +
 			"in that order of precedence. SIGTERM waits for holders, and until the other members are a majority;\n" +
 			"a second signal revokes the locks and stops waiting.",
-		Flags: settingFlags(),
+		Flags: append(settingFlags(), &cli.StringFlag{Name: checkFlag, Hidden: true}),
 		Action: func(c *cli.Context) error {
 			err := serveAgent(c)
 			if errors.Is(err, node.ErrCopied) {
@@ -51,6 +51,9 @@ func serveAgent(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if c.IsSet(checkFlag) {
+		return checkSuccessor(c, s)
+	}
 	// The work is brief and under one mutex: more threads would only wake each other.
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
@@ -60,37 +63,37 @@ func serveAgent(c *cli.Context) error {
 		debug.SetMemoryLimit(440 << 20)
 	}
 	signals := stopSignals()
-	logger, flush := newLogger(c.App.ErrWriter, s.LogLevel, s.LogFormat)
-	defer flush()
+	logger, lines := newLogger(c.App.ErrWriter, s.LogLevel, s.LogFormat)
+	defer lines.Close()
+	next := newSuccessor(s.Role, lines)
 
-	s.Logger = logger
+	s.Logger, s.Restarter = logger, next
 	if s.Role == config.RoleClient {
-		return serveClientAgent(s, signals)
+		return serveClientAgent(s, next, signals)
 	}
-	n, err := startUnlessStopped(s, signals)
+	n, err := startUnlessStopped(s, next, signals)
 	if err != nil {
 		return err
 	}
 	go reportStarted(n)
 
-	select {
-	case <-n.Done():
+	sig := next.awaitSignal(signals, n.Done())
+	if sig == nil {
 		return n.Err()
-	case sig := <-signals:
-		logger.Info().Stringer("signal", sig).Stringer("drain_timeout", s.DrainTimeout).Msg("stopping; a second signal revokes held locks")
-		return cmp.Or(drain(n, s, signals), n.Err())
 	}
+	logger.Info().Stringer("signal", sig).Stringer("drain_timeout", s.DrainTimeout).Msg("stopping; a second signal revokes held locks")
+	return cmp.Or(drain(n, s, signals), n.Err())
 }
 
 // startUnlessStopped lets a signal end a start that hangs, as it does on a hung
 // disk. If the start ends after all, the signal is left for the caller.
-func startUnlessStopped(s config.Agent, signals chan os.Signal) (*node.Node, error) {
+func startUnlessStopped(s config.Agent, next *successor, signals chan os.Signal) (*node.Node, error) {
 	const patience = 5 * time.Second
 	var n *node.Node
 	started := make(chan error, 1)
 	go func() {
 		var err error
-		n, err = startWithFleetLock(s)
+		n, err = startWithFleetLock(s, next)
 		started <- err
 	}()
 	select {
@@ -111,12 +114,12 @@ func startUnlessStopped(s config.Agent, signals chan os.Signal) (*node.Node, err
 }
 
 // startNode starts the node and, given an address, its HTTP pages.
-func startNode(s config.Agent) (*node.Node, error) {
+func startNode(s config.Agent, next *successor) (*node.Node, error) {
 	settings, address := s.Config, s.HTTP
 	if address == "" {
 		return node.Start(settings)
 	}
-	listener, err := net.Listen("tcp", address) // first, so as not to join and then fail
+	listener, err := next.listen(address) // first, so as not to join and then fail
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve metrics: %w; choose another address for --http", err)
 	}
@@ -146,11 +149,15 @@ func serveHTTP(listener net.Listener, pages http.Handler, logger zerolog.Logger)
 func stopSignals() chan os.Signal {
 	signal.Ignore(syscall.SIGPIPE) // losing the log's reader must not cost holders their locks
 	signals := make(chan os.Signal, 2)
+	notifyOfStop(signals)
+	return signals
+}
+
+func notifyOfStop(signals chan<- os.Signal) {
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		signal.Notify(signals, syscall.SIGHUP)
 	}
-	return signals
 }
 
 // reportStarted tells systemd when the node can grant locks. It does not wait

@@ -34,6 +34,7 @@ func commands() []*cli.Command {
 		membersCommand(),
 		initCommand(),
 		agentCommand(),
+		restartCommand(),
 		leaveCommand(),
 		forceLeaveCommand(),
 		recoverCommand(),

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"net"
 
 	"github.com/ralock/ralock/config"
 	"github.com/ralock/ralock/internal/fleetlock"
@@ -10,15 +9,15 @@ import (
 )
 
 // startWithFleetLock is [startNode], and also serves FleetLock if the settings say so.
-func startWithFleetLock(s config.Agent) (*node.Node, error) {
+func startWithFleetLock(s config.Agent, next *successor) (*node.Node, error) {
 	if s.FleetLock == "" {
-		return startNode(s)
+		return startNode(s, next)
 	}
-	listener, err := net.Listen("tcp", s.FleetLock) // first, so as not to join and then fail
+	listener, err := next.listen(s.FleetLock) // first, so as not to join and then fail
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve FleetLock: %w; choose another address for --fleetlock", err)
 	}
-	n, err := startNode(s)
+	n, err := startNode(s, next)
 	if err != nil {
 		listener.Close()
 		return nil, err

@@ -12,9 +12,9 @@ import (
 	"github.com/ralock/ralock/internal/logqueue"
 )
 
-// newLogger returns the agent's log, and a function that writes out what is
-// left of it. If w stalls, lines are dropped: waiting would cost the lease.
-func newLogger(w io.Writer, level zerolog.Level, format config.LogFormat) (logger zerolog.Logger, flush func()) {
+// newLogger returns the agent's log, and the queue of the lines that are yet to be
+// written. If w stalls, lines are dropped: waiting would cost the lease.
+func newLogger(w io.Writer, level zerolog.Level, format config.LogFormat) (logger zerolog.Logger, queue *logqueue.Queue) {
 	file, isFile := w.(*os.File)
 	terminal := isFile && isatty.IsTerminal(file.Fd())
 	if format == config.LogConsole || format == config.LogAuto && terminal {
@@ -23,8 +23,8 @@ func newLogger(w io.Writer, level zerolog.Level, format config.LogFormat) (logge
 	zerolog.TimeFieldFormat = "2006-01-02T15:04:05.000Z07:00"
 	direct := zerolog.New(w).Level(level).With().Timestamp().Logger()
 
-	queue := logqueue.Start(direct)
-	return direct.Output(queuedWriter{w, queue}), queue.Close
+	queue = logqueue.Start(direct)
+	return direct.Output(queuedWriter{w, queue}), queue
 }
 
 // queuedWriter takes lines without ever waiting.

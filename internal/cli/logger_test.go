@@ -15,8 +15,8 @@ import (
 
 func TestConsoleLogKeepsNamesAsText(t *testing.T) {
 	r, w := io.Pipe()
-	logger, flush := newLogger(w, zerolog.InfoLevel, config.LogConsole)
-	defer flush()
+	logger, queue := newLogger(w, zerolog.InfoLevel, config.LogConsole)
+	defer queue.Close()
 	logger.Debug().Msg("hidden")
 	logger.Info().Str("lock", "a\x1b[2J").Msg("granted")
 	if line, _ := bufio.NewReader(r).ReadString('\n'); !strings.HasSuffix(line, ` INF granted lock="a\x1b[2J"`+"\n") {
@@ -26,8 +26,8 @@ func TestConsoleLogKeepsNamesAsText(t *testing.T) {
 
 func TestEachLineComesOutWithoutAnotherBehindIt(t *testing.T) {
 	written := make(lineChannel, 1)
-	logger, flush := newLogger(written, zerolog.InfoLevel, config.LogJSON)
-	defer flush()
+	logger, queue := newLogger(written, zerolog.InfoLevel, config.LogJSON)
+	defer queue.Close()
 	patience := time.After(time.Minute)
 	for i := range 50_000 {
 		logger.Info().Send()
@@ -49,12 +49,12 @@ func (c lineChannel) Write(line []byte) (int, error) { c <- struct{}{}; return l
 
 func TestStalledLogReaderBlocksNobody(t *testing.T) {
 	r, w := io.Pipe()
-	logger, flush := newLogger(w, zerolog.InfoLevel, config.LogJSON)
+	logger, queue := newLogger(w, zerolog.InfoLevel, config.LogJSON)
 	for range 10000 {
 		logger.Info().Msg("unread")
 	}
 	go func() {
-		flush()
+		queue.Close()
 		w.Close()
 	}()
 	if text, _ := io.ReadAll(r); !strings.Contains(string(text), "dropped log lines") {
@@ -64,8 +64,8 @@ func TestStalledLogReaderBlocksNobody(t *testing.T) {
 
 func TestASlowLogReaderGetsFewWarnings(t *testing.T) {
 	r, w := io.Pipe()
-	logger, flush := newLogger(w, zerolog.InfoLevel, config.LogJSON)
-	defer flush()
+	logger, queue := newLogger(w, zerolog.InfoLevel, config.LogJSON)
+	defer queue.Close()
 	defer r.Close()
 	for range 5000 {
 		logger.Info().Send()

@@ -33,6 +33,9 @@ type Config struct {
 	Socket      string
 	SocketGroup string
 	Logger      zerolog.Logger
+
+	// For a restart: why the next process could not take over, and the exec that returns only if it fails.
+	CheckSuccessor, Exec func(context.Context) error
 }
 
 // Agent is a running client agent.
@@ -43,6 +46,8 @@ type Agent struct {
 
 	dialer atomic.Pointer[remote.Dialer] // with the last key that could be read
 	loss   atomic.Pointer[loss]
+
+	restarting sync.Mutex
 
 	ctx    context.Context
 	cancel context.CancelFunc

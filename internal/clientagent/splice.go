@@ -30,17 +30,18 @@ func (a *Agent) serve(c *local.Client) {
 		c.Socket.Close()
 	})()
 
+	events := &sharedWriter{to: c.Socket}
 	var left atomic.Bool
 	var commands sync.WaitGroup
 	commands.Go(func() {
-		passCommands(c, member)
+		a.passCommands(c, member, events)
 		left.Store(true)
 		// Closing with events unread would reset the connection, and could lose a release.
 		_ = member.Socket.SetReadDeadline(time.Now().Add(patience))
 		_ = c.Socket.SetWriteDeadline(time.Now())
 		_ = member.Stream.CloseWrite()
 	})
-	passEvents(member, c)
+	passEvents(member, c, events)
 	if !left.Load() {
 		a.loss.Store(&loss{member.Addr, time.Now()})
 	}
@@ -73,12 +74,16 @@ func refusal(c *local.Client, why error) *ipc.Event {
 }
 
 // passCommands passes on whole frames, so that it can add one of its own at the end.
-func passCommands(c *local.Client, member *remote.Conn) {
+func (a *Agent) passCommands(c *local.Client, member *remote.Conn, events io.Writer) {
+	connected, cancel := context.WithCancel(a.ctx)
+	defer cancel()
 	out := batch{to: member.Stream}
 	var command ipc.Command
 	for detached := false; ; {
 		err := c.Frames.Read(&command)
 		switch {
+		case err == nil && isRestart(&command):
+			a.startRestart(connected, c, events, command.ID)
 		case err == nil:
 			detached = detached || command.Op == ipc.OpDetach
 			if c.HasOwnPIDs() {
@@ -90,7 +95,7 @@ func passCommands(c *local.Client, member *remote.Conn) {
 			}
 		case errors.Is(err, frame.ErrMalformed):
 			_ = c.Socket.SetWriteDeadline(time.Now().Add(time.Second))
-			_ = frame.Write(c.Socket, &ipc.Event{Kind: ipc.Refused, Text: err.Error()})
+			_, _ = events.Write(frame.Marshal(&ipc.Event{Kind: ipc.Refused, Text: err.Error()}))
 		case c.IsGone(err) && !detached:
 			out.Append(&ipc.Command{Op: ipc.OpGone}) // without it, the locks outlast their lease
 		}
@@ -103,8 +108,8 @@ func passCommands(c *local.Client, member *remote.Conn) {
 
 // passEvents reads the member to its end, even if the client no longer listens, since
 // the client's last commands may yet have to pass.
-func passEvents(member *remote.Conn, c *local.Client) {
-	out, event := batch{to: c.Socket}, member.Welcome
+func passEvents(member *remote.Conn, c *local.Client, events io.Writer) {
+	out, event := batch{to: events}, member.Welcome
 	event.ID = c.Hello.ID // over TLS it comes in the newest form
 	for {
 		out.Append(&event)
@@ -115,6 +120,18 @@ func passEvents(member *remote.Conn, c *local.Client) {
 			return
 		}
 	}
+}
+
+// sharedWriter keeps the writes of several goroutines apart.
+type sharedWriter struct {
+	mu sync.Mutex
+	to io.Writer
+}
+
+func (w *sharedWriter) Write(frames []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.to.Write(frames)
 }
 
 // batch gathers the frames that arrived together into one write.

@@ -38,7 +38,7 @@ func TestOnlyAdministratorsChangeTheClusterOrBreakOthersLocks(t *testing.T) {
 		return p
 	}
 
-	for _, order := range [][]string{{"leave"}, {"force-leave", "n2"}, {"recover", "--yes"}, {"reconfigure", "--lease", "20s"}} {
+	for _, order := range [][]string{{"leave"}, {"restart"}, {"force-leave", "n2"}, {"recover", "--yes"}, {"reconfigure", "--lease", "20s"}} {
 		ann(order[0], order[1:]...).expect(t, 77, "only root", admins, "54001")
 	}
 	hers, his := read("54001", two), read("54002", one)

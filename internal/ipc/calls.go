@@ -34,13 +34,19 @@ const (
 	CallReconfigure Method = "reconfigure"
 
 	// From version 2.
-	CallList   Method = "list"   // a stream of one listing
-	CallWatch  Method = "watch"  // a stream of listings, one for each change
-	CallMore   Method = "more"   // lets a stream send MoreParts more
-	CallCancel Method = "cancel" // ends a stream
+	CallList    Method = "list"    // a stream of one listing
+	CallWatch   Method = "watch"   // a stream of listings, one for each change
+	CallMore    Method = "more"    // lets a stream send MoreParts more
+	CallCancel  Method = "cancel"  // ends a stream
+	CallRestart Method = "restart" // answers with a Restarting, and then by hanging up
 
 	CallHistory Method = "history"
 )
+
+// Restarting is the one part of the answer to a restart, sent just before the exec.
+type Restarting struct {
+	Patience float64 `json:"patience_seconds"` // how long the new agent may take to be ready
+}
 
 const (
 	// MaxCall bounds the text of a call.
@@ -55,7 +61,7 @@ func (m Method) IsStream() bool { return m == CallList || m == CallWatch }
 
 // Version returns the oldest version of the protocol that can carry c.
 func (c *Call) Version() uint64 {
-	if c.Method.IsStream() || c.Method == CallHistory || c.Prefix != "" || c.Token != 0 || c.Host != "" || c.Owner != "" || c.Call != 0 {
+	if c.Method.IsStream() || c.Method == CallHistory || c.Method == CallRestart || c.Prefix != "" || c.Token != 0 || c.Host != "" || c.Owner != "" || c.Call != 0 {
 		return Version2
 	}
 	return Version1

@@ -4,6 +4,7 @@
 package logqueue
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +34,19 @@ func (q *Queue) Add(write func()) {
 	case q.writes <- write:
 	default:
 		q.dropped.Add(1)
+	}
+}
+
+// Flush waits until the lines so far are written, or ctx ends.
+func (q *Queue) Flush(ctx context.Context) {
+	written := make(chan struct{})
+	select {
+	case q.writes <- func() { close(written) }:
+	case <-ctx.Done():
+	}
+	select {
+	case <-written:
+	case <-ctx.Done():
 	}
 }
 

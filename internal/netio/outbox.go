@@ -144,6 +144,13 @@ func (o *Outbox) Full() <-chan struct{} {
 	return o.room
 }
 
+// IsSent reports whether the kernel has taken all that was queued.
+func (o *Outbox) IsSent() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.unsent == 0
+}
+
 // countLocked notes bytes that were queued or, if negative, are gone.
 func (o *Outbox) countLocked(bytes int) {
 	bytes = max(bytes, -o.unsent) // a failure has written off the write under way
