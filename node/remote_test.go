@@ -34,6 +34,11 @@ func (c rawClient) order(t *testing.T, call ipc.Call) ipc.Event {
 	return c.ask(t, ipc.Command{Op: ipc.OpCall, ID: 99, Text: string(must(json.Marshal(call)))})
 }
 
+// leave frees a remote client's locks, so that its node need not wait out their lease.
+func (c rawClient) leave() {
+	_ = frame.Write(c, &ipc.Command{Op: ipc.OpGone})
+}
+
 func wantEvent(t *testing.T, e ipc.Event, kind ipc.EventKind, phrase string) {
 	t.Helper()
 	if e.Kind != kind || !strings.Contains(e.Text, phrase) {
@@ -62,6 +67,7 @@ func TestAConfinedKeyIsDeniedEveryOtherName(t *testing.T) {
 		}
 	}
 	wantEvent(t, ci.ask(t, acquire("ci/a")), ipc.Granted, "")
+	ci.leave()
 }
 
 func TestAConfinedKeySeesOnlyItsNames(t *testing.T) {
@@ -93,7 +99,9 @@ func TestRemoteHoldersAreListedAndBrokenByHostAndUser(t *testing.T) {
 	web := node.ClientKey{Name: "web"}
 	shared := ipc.Command{Op: ipc.OpAcquire, ID: 1, Request: ipc.Request{Name: "job", Shared: true}}
 	for i, who := range [][2]string{{"w1", "ann"}, {"w2\x1b\t", "bob"}, {"w3", "bob"}, {"", ""}} {
-		wantEvent(t, dialKey(t, c, i%2, web, who[0], who[1]).ask(t, shared), ipc.Granted, "")
+		holder := dialKey(t, c, i%2, web, who[0], who[1])
+		wantEvent(t, holder.ask(t, shared), ipc.Granted, "")
+		defer holder.leave()
 	}
 	var listed []string
 	for _, h := range claims(c.Nodes[0].Client, "job").Holders {
@@ -120,13 +128,15 @@ func TestRemoteHoldersAreListedAndBrokenByHostAndUser(t *testing.T) {
 }
 
 func TestTheEndOfATCPConnectionIsNoRelease(t *testing.T) {
-	c := testcluster.Start(t, 1, testcluster.Options{Lease: time.Minute})
+	c := testcluster.Start(t, 1, testcluster.Options{Lease: 2 * time.Second})
 	holder := dialKey(t, c, 0, node.ClientKey{Name: "ci"}, "runner", "")
-	wantEvent(t, holder.ask(t, acquire("job")), ipc.Granted, "")
+	asked := time.Now() // which the request calls 0
+	granted := holder.ask(t, acquire("job"))
+	wantEvent(t, granted, ipc.Granted, "")
 	holder.Close()
-	testcluster.Eventually(t, "the session ends", func() bool { return must(c.Nodes[0].Status(t.Context())).Clients == 0 })
-	if len(claims(c.Nodes[0].Client, "job").Holders) != 1 {
-		t.Error("the lock is free before its lease has ended")
+	take(t, c.Nodes[0].Client, client.Request{Name: "job"})
+	if waited, lease := time.Since(asked), granted.Lease.Gone.Sub(0); waited < lease {
+		t.Errorf("the next holder entered after %v, within a lease of %v", waited, lease)
 	}
 }
 

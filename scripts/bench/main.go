@@ -23,16 +23,22 @@ type options struct {
 	systems, workloads, parts []string
 	sizes                     []int
 	duration, watch           time.Duration
-	rounds                    int
+	rounds, clients           int
 	write                     bool
 }
 
-var modes = map[string]func(*lab, *report) error{"compare": compare, "stall": stall, "wide": wide, "idle": idle}
+var modes = map[string]func(*lab, *report) error{"compare": compare, "stall": stall, "wide": wide, "idle": idle, "crowd": crowd}
 
 func main() {
 	log.SetFlags(0)
 	if spec := os.Getenv(workerVariable); spec != "" {
 		if err := serveAsWorker(spec); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	if spec := os.Getenv(throngVariable); spec != "" {
+		if err := serveAsThrong(spec); err != nil {
 			log.Fatal(err)
 		}
 		return
@@ -54,11 +60,12 @@ func newApp() *cli.App {
 	return &cli.App{
 		Name:      "bench",
 		Usage:     "measure ralock on loopback",
-		UsageText: "scripts/bench.sh [flags] [compare] [stall] [wide] [idle]",
+		UsageText: "scripts/bench.sh [flags] [compare] [stall] [wide] [idle] [crowd]",
 		Description: "compare  beside etcd, ZooKeeper, Redlock, Redis and PostgreSQL (the default; 4 minutes)\n" +
 			"stall    how long each stalls when a server is killed or frozen (3 minutes)\n" +
 			"wide     kinds of lock, polling, operations, cluster sizes and slow links (4 minutes)\n" +
-			"idle     what idle agents cost, and whether 32 keep their view (11 minutes)",
+			"idle     what idle agents cost, and whether 32 keep their view (11 minutes)\n" +
+			"crowd    three members serve many remote clients, while a member and then most clients die (1 minute)",
 		HideHelpCommand: true,
 		Flags: []cli.Flag{
 			&cli.StringSliceFlag{Name: "systems", Usage: "in compare and stall, only these: " + strings.Join(systemKeys(), ",")},
@@ -68,6 +75,7 @@ func newApp() *cli.App {
 			&cli.DurationFlag{Name: "duration", Value: 1400 * time.Millisecond, Destination: &o.duration, Usage: "of one run"},
 			&cli.IntFlag{Name: "rounds", Value: 3, Destination: &o.rounds, Usage: "runs to take the median of"},
 			&cli.DurationFlag{Name: "watch", Value: 10 * time.Minute, Destination: &o.watch, Usage: "how long idle watches the large cluster"},
+			&cli.IntFlag{Name: "clients", Value: 10_000, Destination: &o.clients, Usage: "in crowd; a fifth of them hold a lock"},
 			&cli.StringFlag{Name: "profiles", Destination: &o.profiles, Usage: "write a CPU profile of each worker's runs to `DIR`"},
 			&cli.BoolFlag{Name: "write", Destination: &o.write, Usage: "put the tables and the chart into the docs"},
 			&cli.StringFlag{Name: "ralock", Value: "ralock", Destination: &o.ralock, Usage: "the `PROGRAM` to run agents with", DefaultText: "built from this checkout"},
@@ -91,7 +99,7 @@ func newApp() *cli.App {
 			}
 			for _, mode := range c.Args().Slice() {
 				if modes[mode] == nil {
-					return fmt.Errorf("there is no mode %q; choose from compare, stall, wide and idle, and put flags first", mode)
+					return fmt.Errorf("there is no mode %q; choose from compare, stall, wide, idle and crowd, and put flags first", mode)
 				}
 			}
 			for _, mode := range c.Args().Slice() {
@@ -108,6 +116,8 @@ func (o options) check() error {
 	switch {
 	case o.rounds < 1 || o.duration <= 0 || o.watch <= 0:
 		return errors.New("--rounds, --duration and --watch must be above 0")
+	case o.clients < 50:
+		return errors.New("--clients must be at least 50")
 	case o.sizes[0] < 3 || slices.Max(o.sizes) > maxAgents:
 		return fmt.Errorf("--sizes must be from 3 to %d", maxAgents)
 	}

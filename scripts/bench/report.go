@@ -32,7 +32,7 @@ func (r *report) add(name, text string) {
 }
 
 func (r *report) write(root string) error {
-	for _, page := range []string{"docs/performance.md", "README.md"} {
+	for _, page := range []string{"docs/performance.md", "docs/shapes.md", "README.md"} {
 		path := filepath.Join(root, page)
 		old, err := os.ReadFile(path)
 		if err != nil {
