@@ -12,6 +12,7 @@ import (
 	"math"
 
 	"github.com/ralock/ralock/internal/frame"
+	"github.com/ralock/ralock/internal/ledger"
 	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/membership"
 )
@@ -24,6 +25,7 @@ const (
 	MemberFrame              // Member
 	QueryFrame               // Exchange
 	AnswerFrame              // Exchange
+	LedgerFrame              // Ledger
 	classes
 
 	// UnknownFrame stands for a frame whose class or kind only a newer agent
@@ -42,6 +44,7 @@ type Frame struct {
 	Lock     lock.Message
 	Member   *membership.Message
 	Exchange *Exchange
+	Ledger   *ledger.Message
 }
 
 // Fields writes or reads the frame.
@@ -72,6 +75,11 @@ func (f *Frame) knownFields(c *frame.Codec) bool {
 		messageFields(c, fresh(c, &f.Member))
 	case QueryFrame, AnswerFrame:
 		fresh(c, &f.Exchange).fields(c)
+	case LedgerFrame:
+		if c.NextIsAtLeast(ledger.Kinds) {
+			return false
+		}
+		fresh(c, &f.Ledger).Fields(c)
 	}
 	return true
 }

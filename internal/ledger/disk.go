@@ -92,6 +92,9 @@ func (m *Machine) saveSoon(applied *Batch, now clock.Time) {
 // Dirty reports whether it is time to store Unsaved.
 func (m *Machine) Dirty() bool { return m.disk.wanted > m.disk.saved }
 
+// SaveWhole makes the next delta whole, whenever there is one.
+func (m *Machine) SaveWhole() { m.disk.startOver() }
+
 // Unsaved returns what the disk lacks, if anything, in constant time. The caller
 // stores it, one at a time, and then calls Saved; after a failure it asks again.
 // Meanwhile the node carries on, but does not count towards a majority.

@@ -29,6 +29,13 @@ const (
 	maxBatch = 240 << 10
 )
 
+// A size is never less than that of the encoding. These stand for all but the texts.
+const (
+	emptyKeySize   = 16
+	emptyTermsSize = 256
+	emptyBatchSize = 64
+)
+
 // Time is ledger time. It stands still while no member runs, and owes nothing to a wall clock.
 type Time int64
 
@@ -59,7 +66,7 @@ func (k Key) compare(o Key) int {
 	return strings.Compare(k.Owner, o.Owner)
 }
 
-func (k Key) size() int { return 16 + len(k.Name) + len(k.Owner) }
+func (k Key) size() int { return emptyKeySize + len(k.Name) + len(k.Owner) }
 
 // Revision names the batch that last changed a record.
 type Revision struct{ Epoch, Batch uint64 }
@@ -103,7 +110,7 @@ func (t *Terms) IsRun() bool { return t.Owner != "" && t.Owner[0] < ' ' }
 
 // size is at least that of the encoding of a record or a request with these terms.
 func (t *Terms) size() int {
-	size := 256 + len(t.Owner) + len(t.Identity) + len(t.Member) + len(t.Host) + len(t.User) + len(t.Program) + len(t.Label)
+	size := emptyTermsSize + len(t.Owner) + len(t.Identity) + len(t.Member) + len(t.Host) + len(t.User) + len(t.Program) + len(t.Label)
 	for _, name := range t.Names {
 		size += 3 + len(name)
 	}
@@ -230,8 +237,6 @@ type Batch struct {
 	Time    Time
 	Changes []Change
 }
-
-const emptyBatchSize = 64
 
 func (b *Batch) size() int {
 	if b == nil {

@@ -1,5 +1,5 @@
-// Package store is a node's data directory: its state, its copy of the cluster
-// key, and the lock that keeps a second agent out.
+// Package store is a node's data directory: its state, its ledger, its copy of the
+// cluster key, and the lock that keeps a second agent out.
 package store
 
 import (
@@ -27,6 +27,9 @@ const (
 type Dir struct {
 	path string
 	lock *flock.Flock
+
+	loaded   bool
+	ledgerOf membership.ID // the member whose ledger must be there, or 0
 }
 
 // Open makes the directory if need be, and locks it.
@@ -67,22 +70,38 @@ func (d *Dir) Load() (membership.State, error) {
 	path := filepath.Join(d.path, stateFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
+		d.loaded = true
 		return membership.State{}, nil
 	} else if err != nil {
 		return membership.State{}, err
 	}
-	state, err := decode(text)
+	state, format, err := decode(text)
 	if errors.Is(err, errNewer) {
 		return state, fmt.Errorf("%s: %w", path, err)
 	} else if err != nil {
 		return state, hint.Add(fmt.Errorf("%s is damaged (%w), and a backup of it could vote twice", path, err),
 			"delete it and start the agent with --join")
 	}
+	d.loaded = true
+	if format >= firstWithLedger && state.View != nil { // without a view, nobody has counted on it
+		d.ledgerOf = state.ID
+	}
 	return state, nil
 }
 
-// Save replaces the stored state, whole or not at all.
+// Save replaces the stored state, whole or not at all. Call it after Load. For a
+// new member or an older format it first makes an empty ledger, so that a crash in
+// between does not look like the loss of one.
 func (d *Dir) Save(state membership.State) error {
+	if !d.loaded {
+		return errors.New("the data directory was not read first")
+	}
+	if d.ledgerOf != state.ID {
+		if err := d.createLedger(state.ID); err != nil {
+			return err
+		}
+		d.ledgerOf = state.ID
+	}
 	text, err := encode(state)
 	if err != nil {
 		return err
@@ -90,9 +109,12 @@ func (d *Dir) Save(state membership.State) error {
 	return d.write(filepath.Join(d.path, stateFile), text)
 }
 
-// Forget deletes the state of a node that has left.
+// Forget deletes the state and the ledger of a node that has left.
 func (d *Dir) Forget() error {
-	return errors.Join(os.Remove(filepath.Join(d.path, stateFile)), d.sync())
+	if err := errors.Join(os.Remove(filepath.Join(d.path, stateFile)), d.sync()); err != nil {
+		return err
+	}
+	return os.Remove(d.ledgerPath())
 }
 
 func (d *Dir) write(path string, text []byte) error {

@@ -12,7 +12,10 @@ import (
 
 // version is that of the state file. A change of format raises it, and adds a
 // migration in decode and a sample in testdata.
-const version = 2
+const version = 3
+
+// firstWithLedger is the first version whose directory must have a ledger file.
+const firstWithLedger = 3
 
 var errNewer = errors.New("it was written by a newer ralock; upgrade this one")
 
@@ -31,11 +34,16 @@ func encode(state membership.State) ([]byte, error) {
 	return append(text, '\n'), err
 }
 
-func decode(text []byte) (state membership.State, err error) {
+func decode(text []byte) (state membership.State, format int, err error) {
 	var file envelope
 	if err := json.Unmarshal(text, &file); err != nil {
-		return state, err
+		return state, 0, err
 	}
+	state, err = file.open()
+	return state, file.Version, err
+}
+
+func (file *envelope) open() (state membership.State, err error) {
 	if file.Version > version {
 		return state, fmt.Errorf("format %d: %w", file.Version, errNewer)
 	}

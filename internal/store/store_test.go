@@ -73,7 +73,7 @@ func TestVersionTwoOpensWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if state, err := decode(text); err != nil || !reflect.DeepEqual(state, want) {
+	if state, _, err := decode(text); err != nil || !reflect.DeepEqual(state, want) {
 		t.Errorf("got %+v, %v", state, err)
 	}
 }
@@ -84,7 +84,7 @@ func TestDamageIsNeverReadAsAnotherState(t *testing.T) {
 		flipped := append([]byte(nil), text...)
 		flipped[i] ^= 1
 		for _, damaged := range [][]byte{text[:i], flipped} {
-			if state, err := decode(damaged); err == nil && !reflect.DeepEqual(state, sample()) {
+			if state, _, err := decode(damaged); err == nil && !reflect.DeepEqual(state, sample()) {
 				t.Fatalf("damage at byte %d went unseen", i)
 			}
 		}
@@ -92,7 +92,7 @@ func TestDamageIsNeverReadAsAnotherState(t *testing.T) {
 }
 
 func TestErrorsSayWhatToDo(t *testing.T) {
-	for text, want := range map[string]string{"": "start the agent with --join", `{"version": 3}`: "upgrade"} {
+	for text, want := range map[string]string{"": "start the agent with --join", `{"version": 4}`: "upgrade"} {
 		dir := open(t, []byte(text))
 		if _, err := dir.Load(); err == nil || !strings.Contains(hint.Text(err), want) {
 			t.Errorf("%q: %v", text, err)
@@ -108,10 +108,10 @@ func FuzzState(f *testing.F) {
 	f.Add([]byte(`{"id":"1","view":{"epoch":1,"lease_ns":1000000000,"members":[{"id":"1"}]}}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		// As a body under a true checksum, too, or little would get past that.
-		for _, file := range [][]byte{text, seal(text)} {
-			if state, err := decode(file); err == nil {
+		for _, file := range [][]byte{text, sealState(text)} {
+			if state, _, err := decode(file); err == nil {
 				encoded, _ := encode(state)
-				if again, err := decode(encoded); err != nil || !reflect.DeepEqual(state, again) {
+				if again, _, err := decode(encoded); err != nil || !reflect.DeepEqual(state, again) {
 					t.Errorf("%+v came back as %+v: %v", state, again, err)
 				}
 				membership.New(state, "", 1, 1).Tick(1)
@@ -120,6 +120,6 @@ func FuzzState(f *testing.F) {
 	})
 }
 
-func seal(body []byte) []byte {
+func sealState(body []byte) []byte {
 	return fmt.Appendf(nil, `{"version":1,"crc32":%d,"state":%s}`, crc32.ChecksumIEEE(body), body)
 }
