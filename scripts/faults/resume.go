@@ -79,7 +79,7 @@ func restartAtOnce(c *cluster) {
 // keptWithout is a trial in which the guests hold through one member, which then fails.
 func keptWithout(fail func(*host)) func(*cluster, *host) time.Duration {
 	return func(c *cluster, h *host) time.Duration {
-		c.cut(c.guests, c.without(h))
+		c.cutOneWay(c.guests, c.without(h))
 		stakes := c.stakeEveryKind(c.guests)
 		c.uncut()
 		c.eventually("the guests' locks to be at "+h.name, func(context.Context) bool { return h.status().Held == len(stakes) })
