@@ -27,6 +27,9 @@ const (
 func commands() []*cli.Command {
 	return []*cli.Command{
 		runCommand(),
+		acquireCommand(),
+		renewCommand(),
+		releaseCommand(),
 		locksCommand(),
 		historyCommand(),
 		breakCommand(),

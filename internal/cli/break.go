@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/ipc"
 )
 
 func breakCommand() *cli.Command {
@@ -20,6 +21,7 @@ func breakCommand() *cli.Command {
 		Flags: agentFlags(
 			&cli.StringFlag{Name: "token", Usage: "only the holder with the token `N`"},
 			&cli.StringFlag{Name: "host", Usage: "only the holders on the member `HOST`"},
+			&cli.StringFlag{Name: "owner", Usage: "only the hold of the owner `ID`"},
 		),
 		Action: func(c *cli.Context) error {
 			which, err := breakSelector(c)
@@ -36,6 +38,10 @@ func breakSelector(c *cli.Context) (which client.Selector, err error) {
 	which.Host = c.String("host")
 	if c.IsSet("host") && which.Host == "" {
 		return which, usageErrorf("--host is empty; give a host as `ralock locks` shows it")
+	}
+	which.Owner = c.String("owner")
+	if err := ipc.CheckOwner(which.Owner); c.IsSet("owner") && err != nil {
+		return which, usageErrorf("--owner: %w; see `ralock locks`", err)
 	}
 	if c.IsSet("token") {
 		which.Token, err = strconv.ParseUint(c.String("token"), 10, 64)
@@ -55,7 +61,7 @@ func breakLock(c *cli.Context, agent *client.Client, which client.Selector) erro
 		}
 	}
 	switch {
-	case err == nil && which.Token != 0: // no other holder has it
+	case err == nil && (which.Token != 0 || which.Owner != ""): // no other holder has it
 		return nil
 	case len(broken.Silent) > 0:
 		return exitError{exitUnavailable, fmt.Errorf("no answer from %s, which may hold %q; the locks of a member that stays silent end with its lease", nameList(broken.Silent), name)}

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/urfave/cli/v2"
@@ -20,18 +21,18 @@ The command gets RALOCK_LOCK; when exclusive, the fencing token RALOCK_TOKEN; an
 under --limit, its place as RALOCK_SLOT.
 If the lock is lost, the command and its descendants get SIGTERM, then SIGKILL.
 
-The exit status is the command's own, or: 1 busy, 64 bad usage, 69 unavailable,
-71 refused by the system, 75 lock lost, 77 key or name refused,
-124 --hold-at-most, 126 cannot be run, 127 not found.`,
-		Flags:           runFlags(),
+The exit status is the command's own, or: 0 done in this period, 1 busy,
+64 bad usage, 69 unavailable, 71 refused by the system, 75 lock lost,
+77 key or name refused, 124 --hold-at-most, 126 cannot be run, 127 not found.`,
+		Flags:           describeFlags(runFlags()),
 		SkipFlagParsing: true, // the framework reads neither -w5 nor flags after NAME
 		Action:          run,
 	}
 }
 
-// runFlags describes run's flags to help and completion.
-func runFlags() (flags []cli.Flag) {
-	for _, f := range allRunFlags() {
+// describeFlags returns flags for help and completion.
+func describeFlags(tables flagTables) (flags []cli.Flag) {
+	for _, f := range slices.Concat(tables...) {
 		switch name, aliases := f.names[0], f.names[1:]; {
 		case f.usage == "":
 		case name == "socket":

@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/ralock/ralock/config"
 	"github.com/ralock/ralock/internal/ipc"
@@ -107,6 +108,25 @@ func ownFlags() []runFlag {
 			}},
 		{[]string{"hold-on-failure"}, "if the command fails, keep the lock until 'ralock break'",
 			toggle(func(l *runLine) { l.Lock.HoldOnFailure = true })},
+		{[]string{"grace"}, "give the command this `TIME` between SIGTERM and SIGKILL, even if this host is cut off",
+			func(l *runLine, v string) error {
+				grace, err := config.ParseDuration(v)
+				l.Lock.Grace = max(grace, time.Nanosecond) // 0 would be the default
+				return err
+			}},
+		{[]string{"once-per"}, "start the command at most once in each `PERIOD`, such as 1h or 1d",
+			func(l *runLine, v string) (err error) {
+				l.Lock.OncePer, err = config.ParseDuration(v)
+				if err == nil && l.Lock.OncePer == 0 {
+					return fmt.Errorf("%q is no period", v)
+				}
+				return err
+			}},
+		{[]string{"attempts"}, "with --once-per, let others start it after a failure, up to `N` starts in all",
+			func(l *runLine, v string) (err error) {
+				l.Lock.Attempts, err = parseBetween(v, 1, ipc.MaxAttempts)
+				return err
+			}},
 		{[]string{"socket"}, socketUsage,
 			func(l *runLine, v string) error {
 				l.Agent.Socket = v
@@ -125,7 +145,10 @@ func ownFlags() []runFlag {
 	}
 }
 
-func allRunFlags() []runFlag { return append(flockFlags(), ownFlags()...) }
+// flagTables are a command's flags. An abbreviation is looked up in one table after another.
+type flagTables [][]runFlag
+
+func runFlags() flagTables { return flagTables{flockFlags(), ownFlags()} }
 
 func parseBetween(text string, least, most int) (int, error) {
 	n, err := strconv.Atoi(text)

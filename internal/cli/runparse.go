@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -21,22 +22,37 @@ var errRunHelp = errors.New("help was asked for")
 const descriptorAdvice = "wrap the commands, as in `ralock run NAME -c 'COMMANDS'`, or begin the script with " +
 	"`[ \"$RALOCK_LOCK\" = NAME ] || exec ralock run NAME \"$0\" \"$@\"`"
 
-// runLine is what has been read of run's command line.
+// runLine is what has been read of the command line of run, or of acquire.
 type runLine struct {
 	guard.Job
+	flags    flagTables
 	zeroWait bool // the last -w was 0
+
+	// Only acquire has these.
+	owner string
+	ttl   time.Duration
+	json  bool
+}
+
+func newRunLine(flags flagTables) *runLine {
+	return &runLine{Job: guard.Job{BusyStatus: 1}, flags: flags}
+}
+
+// settleWait makes a try of -w 0, and has -n override -w.
+func (l *runLine) settleWait() {
+	if l.Lock.Try || l.zeroWait {
+		l.Lock.Try, l.Wait = true, 0
+	}
 }
 
 // parseRun reads the words after "run". Flags stand before and after the name.
 func parseRun(words []string) (guard.Job, error) {
-	line := runLine{Job: guard.Job{BusyStatus: 1}}
+	line := newRunLine(runFlags())
 	if err := line.read(words); err != nil {
 		return guard.Job{}, err
 	}
+	line.settleWait()
 	job := line.Job
-	if job.Lock.Try || line.zeroWait {
-		job.Lock.Try, job.Wait = true, 0
-	}
 	job.Lock.Program = ipc.ProgramName(filepath.Base(job.Command[0]))
 	return job, cmp.Or(job.Lock.Check(), job.Agent.Check())
 }
@@ -74,11 +90,11 @@ func (l *runLine) readFlags(words []string) ([]string, error) {
 	if len(words) == 0 || !strings.HasPrefix(words[0], "-") {
 		return words, nil
 	}
-	set, byName := runFlagSet()
+	set, byName := l.flags.set()
 	var ambiguity error
 	set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if _, exact := byName[name]; !exact {
-			name, ambiguity = expandFlag(name)
+			name, ambiguity = l.flags.expand(name)
 		}
 		return pflag.NormalizedName(name)
 	})
@@ -95,12 +111,12 @@ func (l *runLine) readFlags(words []string) ([]string, error) {
 	return set.Args(), cmp.Or(ambiguity, err)
 }
 
-func runFlagSet() (*pflag.FlagSet, map[string]runFlag) {
+func (tables flagTables) set() (*pflag.FlagSet, map[string]runFlag) {
 	set := pflag.NewFlagSet("", pflag.ContinueOnError)
 	set.SetInterspersed(false)
 	set.SetOutput(io.Discard)
 	byName := map[string]runFlag{}
-	for _, flag := range allRunFlags() {
+	for _, flag := range slices.Concat(tables...) {
 		for _, name := range flag.names {
 			byName[name] = flag
 			short := ""
@@ -117,9 +133,9 @@ func runFlagSet() (*pflag.FlagSet, map[string]runFlag) {
 	return set, byName
 }
 
-// expandFlag returns the flag that prefix abbreviates, or prefix if there is none.
-func expandFlag(prefix string) (string, error) {
-	for _, flags := range [][]runFlag{flockFlags(), ownFlags()} {
+// expand returns the flag that prefix abbreviates, or prefix if there is none.
+func (tables flagTables) expand(prefix string) (string, error) {
+	for _, flags := range tables {
 		var matches []string
 		for _, flag := range flags {
 			if slices.ContainsFunc(flag.names, func(name string) bool { return strings.HasPrefix(name, prefix) }) {

@@ -130,15 +130,15 @@ func (g *guardian) refused(err error, waited time.Duration) int {
 		}
 		return 0
 	case errors.Is(err, client.ErrExhausted): // unlike a busy lock, this needs someone's attention
-		g.say("%q was not started: %s", name, withoutContext(err))
+		g.say("%q was not started: %s", name, Explain(err))
 		return g.job.BusyStatus
 	case errors.Is(err, client.ErrBusy):
 		if g.chatty {
-			g.say("gave up on %q after %v: %s", name, brief(waited), withoutContext(err))
+			g.say("gave up on %q after %v: %s", name, brief(waited), Explain(err))
 		}
 		return g.job.BusyStatus
 	}
-	g.say("cannot take the lock %q: %s", name, withoutContext(err))
+	g.say("cannot take the lock %q: %s", name, Explain(err))
 	switch {
 	case errors.Is(err, client.ErrDenied):
 		return statusDenied
@@ -148,8 +148,8 @@ func (g *guardian) refused(err error, waited time.Duration) int {
 	return statusUnavailable
 }
 
-// withoutContext drops a remark that only Go programmers would follow.
-func withoutContext(err error) string {
+// Explain returns an error's text, without a remark that only Go programmers would follow.
+func Explain(err error) string {
 	return strings.Replace(hint.Text(err), fmt.Sprintf(" (%v)", context.DeadlineExceeded), "", 1)
 }
 
