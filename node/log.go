@@ -47,7 +47,7 @@ func (n *Node) recordLocked(change core.Change, now clock.Time) {
 }
 
 func (n *Node) logRunLocked(c *core.Claim, held time.Duration) {
-	r, token, by, outcome, kept := c.Request, c.Token, c.Session.Client, c.Outcome.String(), c.State == core.Kept
+	r, token, by, outcome, kept := c.Request, c.Token, c.Session.Client, c.Outcome.String(), c.Request.HoldAtLeast > held || c.Request.HoldOnFailure && c.Outcome == ipc.Failed
 	if c.WasLost {
 		outcome = "lost"
 	}

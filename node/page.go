@@ -121,11 +121,8 @@ func lines(rows []listing.Row) string {
 func (n *Node) describeLocked(c *core.Claim, key listing.Key, now clock.Time) listing.Row {
 	s, request := sessionOf(c), &c.Request
 	r := listing.Row{
-		Kind: listing.Waiter, Key: key, Host: s.Host, User: s.User, PID: s.pid, Command: cmp.Or(ipc.ProgramName(request.Program), s.program),
+		Kind: listing.Waiter, Key: key, Host: s.Host, User: s.User, PID: s.PIDOf(request), Command: cmp.Or(ipc.ProgramName(request.Program), s.Program),
 		Label: request.Label, Mode: listing.Exclusive, Limit: request.Limit, Age: now.Sub(c.Asked) + c.Earlier,
-	}
-	if request.PID != 0 && !s.ownPIDs {
-		r.PID = request.PID
 	}
 	if request.Shared {
 		r.Mode = listing.Shared
@@ -139,10 +136,6 @@ func (n *Node) describeLocked(c *core.Claim, key listing.Key, now clock.Time) li
 	switch {
 	case c.State == core.Revoked || c.State == core.Orphaned || c.State == core.Lapsed || c.State == core.Spent:
 		r.Kept = "revoked"
-	case c.State == core.Kept && c.Deadline == clock.Never:
-		r.Kept = "hold-on-failure"
-	case c.State == core.Kept:
-		r.Kept = "hold-at-least"
 	}
 	if r.Kept != "" && c.Deadline != clock.Never {
 		r.Expires = time.Now().Add(c.Deadline.Sub(now)).UnixMilli()

@@ -57,8 +57,9 @@ func remoteRoom() int { return min(maxRemoteClients, netio.MaxFiles()*2/3) }
 // serveRemote serves a client that has shown a client key.
 func (n *Node) serveRemote(g *remote.Guest) {
 	defer g.Socket.Close()
-	s := &session{socket: g.Socket, pid: g.Hello.PID, program: ipc.ProgramName(g.Hello.Text), key: &g.Rights, viaAgent: g.Hello.User != ""}
+	s := &session{socket: g.Socket, key: &g.Rights, viaAgent: g.Hello.User != ""}
 	s.Session = core.NewSession(s, remoteClient(g))
+	s.Program, s.PID = ipc.ProgramName(g.Hello.Text), g.Hello.PID
 	if !g.Rights.Expires.IsZero() {
 		defer time.AfterFunc(time.Until(g.Rights.Expires), func() { n.expireKey(s) }).Stop()
 	}

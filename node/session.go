@@ -17,11 +17,6 @@ import (
 // session is one client, on the socket, on another host or in this process.
 type session struct {
 	*core.Session
-	pid int // as the client's host numbers it
-	// ownPIDs says that the client numbers processes differently, as in a
-	// container, so that a pid which it gives means nothing here.
-	ownPIDs bool
-	program string
 
 	// For a client on another host.
 	key      *remote.Rights
@@ -61,8 +56,11 @@ func (s *session) hangUp() {
 // embed returns the node's own client.
 func (n *Node) embed() *client.Client {
 	user := local.UserName(os.Geteuid())
-	s := &session{pid: os.Getpid(), program: ipc.ProgramName(filepath.Base(os.Args[0])), callState: newCallState(n.ctx)}
-	s.Session = core.NewSession(s, core.Client{Version: ipc.Version, Direct: true, Identity: user, Admin: true, Host: n.name, User: user})
+	s := &session{callState: newCallState(n.ctx)}
+	s.Session = core.NewSession(s, core.Client{
+		Version: ipc.Version, Direct: true, Identity: user, Admin: true,
+		Host: n.name, User: user, Program: ipc.ProgramName(filepath.Base(os.Args[0])), PID: os.Getpid(),
+	})
 	c, deliver := attach.Client(embedded{n, s})
 	s.deliver = deliver
 	return c.(*client.Client)

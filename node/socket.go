@@ -25,9 +25,10 @@ func (n *Node) acceptClients() { local.Accept(n.ctx, n.listener, n.log, &n.clien
 // serveLocal serves a client on the Unix socket.
 func (n *Node) serveLocal(c *local.Client) {
 	user := local.UserName(c.UID)
-	s := &session{socket: c.Socket, pid: c.PID, ownPIDs: c.HasOwnPIDs(), program: ipc.ProgramName(c.Hello.Text)}
+	s := &session{socket: c.Socket}
 	s.Session = core.NewSession(s, core.Client{
-		Version: c.Hello.ID, Direct: c.Direct, Identity: user, Admin: n.isAdmin(c.UID, c.Socket), Host: n.name, User: user,
+		Version: c.Hello.ID, Direct: c.Direct, Identity: user, Admin: n.isAdmin(c.UID, c.Socket),
+		Host: n.name, User: user, Program: ipc.ProgramName(c.Hello.Text), PID: c.PID, OwnPIDs: c.HasOwnPIDs(),
 	})
 	n.serveSession(s, c.Socket, c.Frames, c.IsGone)
 }
@@ -55,7 +56,7 @@ func (n *Node) serveSession(s *session, stream io.Writer, frames *frame.Reader, 
 }
 
 func (n *Node) logDrop(s *session, why error) {
-	n.later(func() { n.log.Warn().Str("host", s.Host).Int("pid", s.pid).Err(why).Msg("dropped a client") })
+	n.later(func() { n.log.Warn().Str("host", s.Host).Int("pid", s.PID).Err(why).Msg("dropped a client") })
 }
 
 // readCommands returns why it could read no more.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/ledger"
 	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/internal/store"
 	"github.com/ralock/ralock/membership"
@@ -80,7 +81,7 @@ func (n *Node) listen(state membership.State, keys wire.Keyring) error {
 	n.founder = founding.New(state, n.Addr(), n.config.terms())
 	members := membership.New(state, n.Addr(), rand.Uint32(), boottime.Now())
 	self := wire.Identity{ID: state.ID, Process: members.Incarnation(), Addr: n.Addr()}
-	n.site, n.incarnation = core.New(members, lock.MaxCounter, now()), members.Incarnation()
+	n.site, n.incarnation = core.New(members, ledger.New(state.ID, ledger.Copy{}, boottime.Now()), lock.MaxCounter, now()), members.Incarnation()
 	n.mesh, err = wire.NewMesh(self, keys, links{n}, n.log)
 	if err != nil {
 		return err

@@ -90,6 +90,9 @@ func (s *Site) confirm(c *Claim) {
 		s.refuse(c, ipc.Lost, "it was granted by another cluster")
 		return
 	}
+	if !s.hasGrace(c) {
+		return
+	}
 	for i := range c.steps {
 		c.steps[i].Unconfirmed = false
 	}

@@ -38,6 +38,7 @@ func (s *Site) Connected(id membership.ID, now Now) {
 		s.collect()
 		s.repeatSlotQueries()
 	}
+	s.Ledger.Connected(id, now.Lease)
 	// The rest of an account may have been lost, and another's must not complete it.
 	s.early = slices.DeleteFunc(s.early, func(m Message) bool { return m.Peer == id && m.Kind == lock.Account })
 	if p, ok := s.position(id); ok {
@@ -125,6 +126,7 @@ func (s *Site) restartAlgorithm() {
 	s.lists = s.carryLists(s.Members.View())
 	s.unbarForView()
 	s.restartAdoptions()
+	s.Ledger.SetView(s.Members.View(), s.Members.Participates(), s.now.Lease)
 	s.view, s.open, s.suspended, s.asked = s.Members.View(), false, lock.Set{}, lock.Set{}
 	// Unless it is active, the node keeps its waiters in line and lets none enter.
 	s.group = lock.Group{Peers: lock.FirstPeers(1), MaxCounter: s.maxCounter}

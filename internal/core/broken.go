@@ -33,7 +33,9 @@ func (s *Site) noteBreak(hold Hold, until clock.Time) {
 	}
 	b.until[hold] = max(b.until[hold], until)
 	for _, c := range s.copiesOf(hold) {
-		s.breakCopy(c)
+		if c.State >= Adopting {
+			s.breakCopy(c)
+		}
 	}
 }
 

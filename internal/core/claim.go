@@ -6,36 +6,43 @@ import (
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/ledger"
 	"github.com/ralock/ralock/internal/list"
+	"github.com/ralock/ralock/membership"
 )
 
 // State is where a claim stands.
 //
-//	Parked <-> Waiting --grant--> Held <--confirm-- Adopting
-//	                               |--release, with a hold--> Kept
-//	                               |--connection ends--> Orphaned -------.
-//	                               '--break, or the end of the           |--deadline--> Lapsed
-//	                                  node's lease--> Revoked -----------'
+//	Parked <-> Waiting --> Recording --> Held <--confirm-- Adopting
+//	   '-> Asking             '-> Pinned  |--release--> Finishing
+//	                                      |--connection ends--> Orphaned --.
+//	                                      '--break, or the end of the      |--deadline--> Lapsed
+//	                                         node's lease--> Revoked ------'
 //
-// Every state can lead to Ended, and an Orphaned claim can be Revoked. On a suspended
-// node, a copy that may have moved is Spent on its way to Ended.
+// A claim that has no record passes by Recording and Finishing. Every state can lead to
+// Ended, and an Orphaned claim can be Revoked. On a suspended node, a copy that may have
+// moved is Spent on its way to Ended.
 type State uint8
 
 const (
-	Ended    State = iota // not yet made, or over
-	Parked                // out of line until the node is in better shape
-	Waiting               // in line for one of its steps
-	Adopting              // a copy of a lock from another connection, not yet confirmed
-	Held                  // its client may work
-	Orphaned              // its client is out of reach, and may work until its lease ends
-	Revoked               // its client has been told to stop
-	Kept                  // the node holds it, after its client has finished
-	Lapsed                // its client has stopped, or has moved in a view that this node may not know
-	Spent                 // it waits for the next view
+	Ended     State = iota // not yet made, or over
+	Parked                 // out of line until the node is in better shape
+	Waiting                // in line for one of its steps
+	Asking                 // it awaits the ledger's answer, and needs no lock for that
+	Pinned                 // its client has left, but its record may still be written
+	Recording              // it has taken all its steps, and its record is being written
+	Adopting               // a copy of a lock from another connection, not yet confirmed
+	Held                   // its client may work
+	Orphaned               // its client is out of reach, and may work until its lease ends
+	Revoked                // its client has been told to stop
+	Finishing              // it has been released, and its outcome is being recorded
+	Lapsed                 // its client has stopped, or has moved in a view that this node may not know
+	Spent                  // it waits for the next view
 	states
 )
 
-func (state State) isWorking() bool { return state >= Adopting && state <= Revoked }
+// isWorking reports whether a node that stops should wait for such a claim.
+func (state State) isWorking() bool { return state >= Recording && state <= Finishing }
 
 // Claim is a client's request for a lock, until the lock is free again. The
 // caller may read it. Its memory is used again once it has ended, so a caller
@@ -54,8 +61,8 @@ type Claim struct {
 	Earlier time.Duration
 	Token   uint64
 	Slot    int // of a semaphore
-	// Deadline is when a try gives up, or a lock that is no longer Held is freed.
-	// It is clock.Never for one that waits for a break or a release.
+	// Deadline is when a try or a wait for the ledger gives up, or a lock that is no longer
+	// Held is freed. It is clock.Never for a broken one that waits for its release.
 	Deadline clock.Time
 	Outcome  ipc.Outcome
 	WasLost  bool
@@ -63,12 +70,21 @@ type Claim struct {
 	ExitStatus    int
 	HasExitStatus bool
 
-	clientID     uint64
+	clientID   uint64
+	op         ipc.Op // of an extend or an end
+	lastLook   bool   // its wait has run out
+	keepsPlace bool   // it has been in line before, here or elsewhere
+	hasSlot    bool
+
 	cluster      uint64 // on a copy's receipt
 	mayHaveMoved bool
-	hasSlot      bool
-	wasRevoked   bool
-	lastLook     bool // its wait has run out
+
+	// For the ledger.
+	recordOwner             string
+	call                    uint64            // whose answer it awaits
+	graceLessee             membership.Lessee // that a copy has asked to serve its grace
+	takenBack               ledger.Revision   // of the last record from an earlier attempt that it has ended
+	awaitsMark, awaitedMark bool
 
 	steps  []step
 	at     int     // the step that it waits for
@@ -76,9 +92,9 @@ type Claim struct {
 	search *slotSearch
 	bar    *bar
 
-	place         int // in the heap of deadlines, from 1
-	link, tryLink list.Link[Claim]
-	stateLink     list.Link[Claim] // in the site's list of those that are Adopting, Lapsed or Spent
+	place                    int // in the heap of deadlines, from 1
+	link, tryLink, ownerLink list.Link[Claim]
+	stateLink                list.Link[Claim] // in the site's list of those that are Adopting, Lapsed or Spent
 }
 
 // Holds reports whether the claim has been granted, and still keeps others out.
@@ -86,7 +102,7 @@ func (c *Claim) Holds() bool { return c.State >= Held }
 
 func (c *Claim) waits() bool { return c.State == Parked || c.State == Waiting }
 
-func (c *Claim) isListed() bool { return c.State != Adopting }
+func (c *Claim) isListed() bool { return c.State != Adopting && c.State != Asking }
 
 // Claims returns the claims on a name, or all if it is empty, oldest first.
 func (s *Site) Claims(name string) (claims []*Claim) {
@@ -103,7 +119,7 @@ func (s *Site) Counts() (held, waiting int) {
 	for _, count := range s.counts[Held:] {
 		held += count
 	}
-	return held, s.counts[Parked] + s.counts[Waiting]
+	return held, s.counts[Parked] + s.counts[Waiting] + s.counts[Recording]
 }
 
 func (s *Site) setState(c *Claim, state State) {
@@ -140,9 +156,11 @@ func (s *Site) acquire(session *Session, m *ipc.Command) {
 		return
 	}
 	if c.Request.Try {
-		s.setDeadline(c, s.now.Lease.Add(2*s.timing().Lease))
+		s.limitWait(c)
 	}
-	if s.serves(c) {
+	c.keepsPlace = m.Earlier.Attempt != 0
+	s.watchOwn(c)
+	if c.State == Parked && s.serves(c) {
 		s.enqueue(c)
 	}
 }
@@ -164,7 +182,8 @@ func (s *Site) newClaim(session *Session, m *ipc.Command) *Claim {
 	if session.clientID != 0 {
 		c.Hold = Hold{session.clientID, m.ID}
 	}
-	c.link.Value, c.tryLink.Value, c.stateLink.Value = c, c, c
+	c.link.Value, c.tryLink.Value, c.stateLink.Value, c.ownerLink.Value = c, c, c, c
+	c.recordOwner = s.ownerOf(c)
 	s.setState(c, Parked)
 	s.claims.Push(&c.link)
 	session.claims[m.ID] = c
@@ -180,7 +199,7 @@ func (c *Claim) Age(now clock.Time) time.Duration {
 	return now.Sub(c.Asked) + c.Earlier
 }
 
-// grant lets in a claim that has taken all its steps.
+// grant tells a claim's client that it may work.
 func (s *Site) grant(c *Claim) {
 	s.setState(c, Held)
 	c.Granted = s.now.Lease
@@ -193,25 +212,30 @@ func (s *Site) grant(c *Claim) {
 	})
 }
 
-// release ends a client's part in a claim. The node keeps the lock if a hold applies.
+// release ends a client's part in a claim.
 func (s *Site) release(c *Claim, outcome ipc.Outcome) {
 	s.unbind(c)
-	if c.waits() {
+	if c.State < Adopting {
 		s.end(c)
 		return
 	}
 	c.Outcome = outcome
 	s.note(Finished, c)
-	until := s.now.Lease.Add(c.Request.HoldAtLeast - c.Age(s.now.Lease))
-	if outcome == ipc.Failed && c.Request.HoldOnFailure {
-		until = clock.Never
-	}
-	if c.State == Revoked || c.State == Adopting || c.wasRevoked || outcome == ipc.Unused || until <= s.now.Lease {
+	if c.isRun() {
+		s.recordOutcome(c)
+	} else {
 		s.end(c)
-		return
 	}
-	s.setState(c, Kept)
-	s.setDeadline(c, until)
+}
+
+// abandon ends a lock that its client will never release. That counts as a failure.
+func (s *Site) abandon(c *Claim) {
+	c.Outcome = ipc.Failed
+	s.note(Finished, c)
+	if c.isRun() {
+		s.Ledger.Submit(c.outcomeRequest(ledger.Lost), s.now.Lease)
+	}
+	s.end(c)
 }
 
 // orphan keeps the lock of a client that is out of reach until its lease has ended.
@@ -225,7 +249,7 @@ func (s *Site) orphan(c *Claim) {
 	}
 }
 
-// refuse ends a claim that waits, and tells its client why.
+// refuse ends a claim that has not been granted, and tells its client why.
 func (s *Site) refuse(c *Claim, kind ipc.EventKind, why string) {
 	s.end(c)
 	s.tell(c.Session, ipc.Event{Kind: kind, ID: c.clientID, Text: why})
@@ -233,6 +257,11 @@ func (s *Site) refuse(c *Claim, kind ipc.EventKind, why string) {
 
 func (s *Site) end(c *Claim) {
 	s.unbind(c)
+	if c.recordOwner != "" && !s.leaveLedger(c) {
+		s.clearDeadline(c)
+		s.setState(c, Pinned)
+		return
+	}
 	if c.mayHaveMoved && c.State != Spent && s.Members.IsSuspended() {
 		s.spend(c)
 		return

@@ -57,11 +57,13 @@ func (s *Site) clearDeadline(c *Claim) {
 // sweep acts on the deadlines that have come, and looks again at the tries.
 func (s *Site) sweep() {
 	for s.deadlines.first() <= s.now.Lease {
-		switch c := s.deadlines[0]; c.State {
-		case Orphaned, Revoked:
+		switch c := s.deadlines[0]; {
+		case c.State == Orphaned || c.State == Revoked:
 			s.lapse(c)
-		case Kept:
+		case c.State == Finishing:
 			s.end(c)
+		case c.awaitsMark:
+			s.stopAwaitingMark(c)
 		default:
 			s.giveUp(c)
 		}

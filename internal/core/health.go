@@ -21,7 +21,10 @@ func (s *Site) timing() membership.Timing {
 }
 
 // troubled reports whether a free lock might not be granted now.
-func (s *Site) troubled() bool {
+func (s *Site) troubled() bool { return s.isStuck() || !s.Ledger.InStep() }
+
+// isStuck is troubled, but for the ledger, which is out of step for a moment in every view.
+func (s *Site) isStuck() bool {
 	return !s.open || s.wish != membership.Serve || !s.Members.Missing(s.now.Lease).Empty()
 }
 
@@ -61,6 +64,10 @@ func (s *Site) Problem(now clock.Time) (problem string, waitingFor []string) {
 		return "this node restarted, and is waiting for its last process's lease to end", silent
 	case !s.open:
 		return "this node is waiting for a lease", silent
+	case v.Active().Len() < v.Majority():
+		return fmt.Sprintf("only %d of %d members are active, and locks need %d", v.Active().Len(), len(v.Members), v.Majority()), silent
+	case !s.Ledger.InStep():
+		return "this node is bringing its copy of the ledger up to date", silent
 	}
 	return "", silent
 }

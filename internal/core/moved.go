@@ -73,6 +73,7 @@ func (s *Site) onMoved(m *lock.Message) {
 			s.release(c, ipc.Unused)
 		default:
 			s.note(Moved, c)
+			s.beginGrace(c)
 			c.mayHaveMoved = true
 			s.end(c)
 		}
@@ -83,6 +84,7 @@ func (s *Site) onMoved(m *lock.Message) {
 // lapse deals with a lock whose client must have stopped by now, unless it has moved.
 func (s *Site) lapse(c *Claim) {
 	if !c.canResume() {
+		s.noteLoss(c)
 		s.abandon(c)
 		return
 	}
@@ -92,11 +94,6 @@ func (s *Site) lapse(c *Claim) {
 	s.lapsed.Push(&c.stateLink)
 }
 
-func (s *Site) abandon(c *Claim) {
-	s.noteLoss(c)
-	s.release(c, ipc.Failed)
-}
-
 // freeLapsed frees the copies that lapsed while the view was the newest.
 func (s *Site) freeLapsed() {
 	if s.lapsed.Front() == nil {
@@ -104,6 +101,7 @@ func (s *Site) freeLapsed() {
 	}
 	newestAt := s.Members.NewestAt(s.now.Lease)
 	for c := s.lapsed.Front(); c != nil && c.Deadline <= newestAt; c = s.lapsed.Front() {
+		s.noteLoss(c)
 		s.abandon(c)
 		s.collect()
 	}

@@ -3,6 +3,7 @@ package core
 import (
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/ledger"
 	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/membership"
 )
@@ -14,14 +15,21 @@ type Output struct {
 	MemberMessages []membership.Envelope
 	// LockMessages must reach each peer in order, and be lost only with a connection.
 	LockMessages []Message
+	// LedgerMessages must too, among themselves.
+	LedgerMessages []ledger.Envelope
 	// Events must reach each session's client in order.
 	Events []Event
 	// Changes are for the log, the metrics and those who watch.
 	Changes []Change
+	// Recorded lists the names whose records may have changed, and Replaced says that any may have.
+	Recorded []string
+	Replaced bool
 	// Reroute lists the peers whose link seems dead, so that another way should be tried.
 	Reroute []membership.ID
 	// Save says to store Members.Unsaved, unless a save is under way.
 	Save bool
+	// SaveLedger says the same of Ledger.Unsaved.
+	SaveLedger bool
 	// Wake is when Tick is next due.
 	Wake clock.Time
 }
@@ -62,11 +70,14 @@ func (s *Site) Take() Output {
 	out := s.out
 	out.MemberMessages = s.Members.Sends
 	out.Save = s.Members.Dirty()
-	out.Wake = min(s.Members.Wake(), s.deadlines.first(), s.probeAt, s.accounts.dueAt)
+	out.Wake = min(s.Members.Wake(), s.deadlines.first(), s.probeAt, s.accounts.dueAt, s.Ledger.Wake())
+	out.LedgerMessages, out.SaveLedger = s.Ledger.Sends, s.Ledger.Dirty()
 	out.Reroute, s.Members.Reroute = s.Members.Reroute, nil
 
 	s.Members.Sends = reuse(out.MemberMessages)
 	s.out.LockMessages = reuse(out.LockMessages)
+	s.Ledger.Sends = reuse(out.LedgerMessages)
+	s.out.Recorded, s.out.Replaced = reuse(out.Recorded), false
 	s.out.Events = reuse(out.Events)
 	s.out.Changes = reuse(out.Changes)
 	if s.ended != nil {

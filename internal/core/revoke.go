@@ -21,7 +21,7 @@ func (s *Site) RevokeAll(why string, now Now) {
 // Break revokes one lock, for an operator, with all its copies on every node.
 func (s *Site) Break(c *Claim, now Now) {
 	s.begin(now)
-	if hold := c.Hold; c.canResume() && c.State != Kept {
+	if hold := c.Hold; c.canResume() {
 		s.spreadBreak(hold, s.now.Lease.Add(2*s.timing().Lease))
 	} else {
 		s.breakCopy(c)
@@ -41,13 +41,17 @@ func (s *Site) breakCopy(c *Claim) {
 	}
 }
 
-// dismiss revokes a lock, and also turns away a copy that is not confirmed yet.
+// dismiss revokes a lock, and also turns away one that is about to be granted or confirmed.
 func (s *Site) dismiss(c *Claim, why string) {
-	if c.State == Adopting {
+	switch c.State {
+	case Recording:
+		s.refuse(c, ipc.Unavailable, why)
+	case Adopting:
 		s.refuse(c, ipc.Lost, why)
-		s.collect()
+	default:
+		s.revoke(c, why)
 	}
-	s.revoke(c, why)
+	s.collect()
 }
 
 func (s *Site) revoke(c *Claim, why string) {
@@ -55,15 +59,11 @@ func (s *Site) revoke(c *Claim, why string) {
 	case Held, Orphaned:
 		// The client hears this before any later lease, which therefore does not cover c.
 		s.setState(c, Revoked)
-		c.wasRevoked = true
 		s.noteLoss(c)
 		s.tell(c.Session, ipc.Event{Kind: ipc.Lost, ID: c.clientID, Text: why})
 		s.setDeadline(c, c.Session.promised)
 	case Revoked:
 		s.setDeadline(c, min(c.Deadline, c.Session.promised))
-	case Kept:
-		s.end(c)
-		s.collect()
 	}
 }
 

@@ -52,11 +52,12 @@ type slotSearch struct {
 	denied     slotSet  // those that it has tried in vain
 	onlyLine   bool     // a denial was for a waiter, and not for a holder
 
-	link list.Link[Claim]
+	link, nameLink list.Link[Claim]
 }
 
 func (s *Site) startSlotSearch(c *Claim) {
-	c.search = &slotSearch{link: list.Link[Claim]{Value: c}}
+	c.search = &slotSearch{link: list.Link[Claim]{Value: c}, nameLink: list.Link[Claim]{Value: c}}
+	s.slots.searchesOf.add(c.Request.Name, &c.search.nameLink)
 	s.slots.searches.Push(&c.search.link)
 	if c.steps[c.at].kind == trySlot {
 		if guess, ok := s.slots.guess(&c.Request); ok {
@@ -71,6 +72,7 @@ func (s *Site) endSlotSearch(c *Claim) {
 	if c.search != nil {
 		delete(s.slots.queries, c.search.query)
 		s.slots.searches.Remove(&c.search.link)
+		s.slots.searchesOf.remove(c.Request.Name, &c.search.nameLink)
 		c.search = nil
 	}
 }
@@ -113,10 +115,14 @@ func (s *Site) querySlots(c *Claim) {
 // repeatSlotQueries starts the queries again, after their messages may have been lost.
 func (s *Site) repeatSlotQueries() {
 	for _, c := range slices.Collect(s.slots.searches.All()) {
-		if c.search != nil && !c.steps[c.at].asked {
-			s.querySlots(c)
-			s.collect()
-		}
+		s.repeatSlotQuery(c)
+	}
+}
+
+func (s *Site) repeatSlotQuery(c *Claim) {
+	if c.search != nil && !c.steps[c.at].asked {
+		s.querySlots(c)
+		s.collect()
 	}
 }
 
@@ -159,7 +165,7 @@ func (s *Site) onSlotNews(from lock.Peer, m *lock.Message) {
 }
 
 // firstOpenSlot returns a slot that a search may try. Without one, it returns the bar
-// on a slot, if any, that a silent member may have.
+// on a slot, if any, that a silent member or an unsettled record may have.
 func (s *Site) firstOpenSlot(c *Claim, start int) (slot int, found bool, doubtful *bar) {
 	closed := c.search.taken.union(&c.search.denied)
 	for {
@@ -167,11 +173,11 @@ func (s *Site) firstOpenSlot(c *Claim, start int) (slot int, found bool, doubtfu
 		if !found {
 			return 0, false, doubtful
 		}
-		b := s.barOn(slotName(c.Request.Name, slot), lock.Exclusive)
+		b := s.barOn(c, c.Request.Name, slot, lock.Exclusive)
 		if b == nil {
 			return slot, true, nil
 		}
-		if !s.isHeld(b) {
+		if !s.isHeld(c, b) {
 			doubtful = b
 		}
 		closed.add(slot)

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/ledger"
 	"github.com/ralock/ralock/internal/list"
 )
 
@@ -20,14 +20,26 @@ type Client struct {
 
 	// Identity owns the client's durable holds: a user's name, "key:NAME" for a client
 	// key, or "key:NAME/USER" for a user behind a client agent.
-	Identity   string
-	Admin      bool
-	Host, User string // for listings
+	Identity string
+	Admin    bool
+
+	// For listings.
+	Host, User, Program string
+	PID                 int
+	// OwnPIDs says that the client numbers processes differently, as in a
+	// container, so that a pid in its requests means nothing on its host.
+	OwnPIDs bool
 }
 
 // May reports whether the client may end what an identity holds.
-func (c *Client) May(identity string) bool {
-	return c.Admin || identity == c.Identity || strings.HasPrefix(c.Identity, "key:") && strings.HasPrefix(identity, c.Identity+"/")
+func (c *Client) May(identity string) bool { return c.Admin || ledger.ActsFor(c.Identity, identity) }
+
+// PIDOf returns the process to list for one of the client's requests.
+func (c *Client) PIDOf(r *ipc.Request) int {
+	if r.PID == 0 || c.OwnPIDs {
+		return c.PID
+	}
+	return r.PID
 }
 
 // Session is one client's connection, on the socket, over TLS or within the process.
@@ -85,6 +97,8 @@ func (s *Site) Handle(session *Session, m *ipc.Command, now Now) {
 		s.acquire(session, m)
 	case m.Op == ipc.OpResume:
 		s.adopt(session, m)
+	case m.Op == ipc.OpExtend || m.Op == ipc.OpEnd:
+		s.askLedger(session, m)
 	case c == nil: // it crossed a refusal
 	case m.Op == ipc.OpRelease:
 		if m.Lapsed {
@@ -131,7 +145,7 @@ func (s *Site) close(session *Session, gone bool) {
 		switch {
 		case !c.Holds():
 		case gone && !c.Resumed: // a program under a resumed lock does not share the new connection
-			s.release(c, ipc.Failed)
+			s.abandon(c)
 		default:
 			s.orphan(c)
 		}

@@ -5,7 +5,8 @@
 //
 // A request arrives in a session (session.go) and becomes a claim (claim.go),
 // which takes its steps (steps.go) in the algorithm (algorithm.go), and keeps out of
-// what a suspended member may hold (bar.go). A lock can move here from another node
+// what a suspended member or the ledger (ledger.go) may hold (bar.go).
+// A lock can move here from another node
 // (adopt.go), and away again (moved.go). Whatever the caller must do about it comes out as one [Output].
 package core
 
@@ -13,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/ledger"
 	"github.com/ralock/ralock/internal/list"
 	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/membership"
@@ -30,6 +32,8 @@ type Now struct {
 type Site struct {
 	// Members may be read freely. Change it only within Update.
 	Members *membership.Machine
+	// Ledger may be read freely too, and asked what is unsaved.
+	Ledger *ledger.Machine
 
 	now Now
 	out Output
@@ -62,6 +66,9 @@ type Site struct {
 
 	slots slots
 
+	users       ledgerUsers
+	ledgerEpoch uint64 // as last given to Members
+
 	// Locks that move between nodes.
 	sessions                map[uint64][]*Session // by the client's secret id, while open or relied on
 	adopting, lapsed, spent list.List[Claim]
@@ -85,9 +92,12 @@ type Site struct {
 }
 
 // New returns a site. Only tests set maxCounter below lock.MaxCounter.
-func New(members *membership.Machine, maxCounter uint32, now Now) *Site {
-	s := &Site{Members: members, maxCounter: maxCounter, incarnation: members.Incarnation(), slots: newSlots(), now: now, probeAt: clock.Never}
+func New(members *membership.Machine, records *ledger.Machine, maxCounter uint32, now Now) *Site {
+	s := &Site{Members: members, Ledger: records, maxCounter: maxCounter, incarnation: members.Incarnation(), slots: newSlots(), now: now, probeAt: clock.Never}
 	s.sessions, s.breaks.until = map[uint64][]*Session{}, map[Hold]clock.Time{}
+	s.users = ledgerUsers{calls: map[uint64]*Claim{}, atDoor: byName{}, owners: byName{}}
+	s.ledgerEpoch = records.Epoch()
+	members.SetLedgerEpoch(s.ledgerEpoch)
 	s.restartAlgorithm()
 	s.Tick(now)
 	return s
@@ -101,6 +111,7 @@ func (s *Site) Tick(now Now) {
 		}
 		s.asked, s.probeAt = lock.Set{}, clock.Never
 	}
+	s.Ledger.Tick(now.Lease)
 	s.Update(now, (*membership.Machine).Tick)
 }
 
@@ -124,6 +135,7 @@ func (s *Site) begin(now Now) {
 // finish ends each event.
 func (s *Site) finish() {
 	s.collect()
+	s.followLedger()
 	if s.algorithm.Counter() >= s.maxCounter-s.maxCounter/4 && s.Members.Participates() {
 		s.Members.NeedView(s.now.Lease)
 	}

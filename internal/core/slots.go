@@ -13,9 +13,10 @@ import (
 type slots struct {
 	pools map[string]*pool // by name, while a claim here has a slot
 
-	searches  list.List[Claim]
-	queries   map[uint64]*Claim // those that await news
-	lastQuery uint64
+	searches   list.List[Claim]
+	searchesOf byName
+	queries    map[uint64]*Claim // those that await news
+	lastQuery  uint64
 
 	// The last slot taken here, whose permissions may still be at hand.
 	lastName string
@@ -36,7 +37,9 @@ type listener struct {
 	limit int
 }
 
-func newSlots() slots { return slots{pools: map[string]*pool{}, queries: map[uint64]*Claim{}} }
+func newSlots() slots {
+	return slots{pools: map[string]*pool{}, queries: map[uint64]*Claim{}, searchesOf: byName{}}
+}
 
 // guess returns a slot that is worth trying before anyone is asked.
 func (t *slots) guess(r *ipc.Request) (slot int, ok bool) {

@@ -72,7 +72,7 @@ func (s *Site) ask(c *Claim) {
 	step := &c.steps[c.at]
 	step.Owner, step.asked = c, true
 	floor := s.now.Micros
-	if c.Earlier > 0 && c.at == 0 && !step.Try { // it takes up the place that it had elsewhere
+	if c.keepsPlace && c.at == 0 && !step.Try { // it takes up the place that it had elsewhere
 		floor -= min(floor, uint64(c.Age(s.now.Lease).Microseconds()))
 		step.Tag = s.newTag()
 	}
@@ -84,7 +84,7 @@ func (s *Site) onGranted(w *lock.Waiter) {
 	if c == nil { // given up since
 		return
 	}
-	if b := s.barOn(w.Name, w.Mode); b != nil {
+	if b := s.barOnStep(c); b != nil {
 		s.onBarred(c, b)
 	} else {
 		s.advance(c)
@@ -98,7 +98,7 @@ func (s *Site) advance(c *Claim) {
 	case c.steps[c.at].kind.isSlot():
 		s.takeSlot(c)
 		s.releaseSteps(c, func(step *step) bool { return step.kind == pass })
-		s.grant(c)
+		s.admit(c)
 	case c.at+1 < len(c.steps):
 		c.at++
 		s.takeStep(c)
@@ -108,7 +108,7 @@ func (s *Site) advance(c *Claim) {
 		if w.Mode == lock.Exclusive {
 			c.Token = lock.Token(s.view.Epoch, w.Counter)
 		}
-		s.grant(c)
+		s.admit(c)
 	}
 }
 
@@ -118,7 +118,7 @@ func (s *Site) onDenied(d lock.Denial) {
 	step.asked = false
 	if step.kind == trySlot {
 		s.onSlotDenied(c, d.Held)
-	} else if b := s.barOn(step.Name, step.Mode); b != nil { // what stood in its way may be barred itself
+	} else if b := s.barOnStep(c); b != nil { // what stood in its way may be barred itself
 		s.barTry(c, b)
 	} else {
 		s.deny(c, d.Held && step.kind == keep)

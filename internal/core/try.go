@@ -11,28 +11,44 @@ import (
 // deny fails a try as busy, unless what stood in its way may only be stuck
 // behind a fault. Then the try waits for the cluster to mend.
 func (s *Site) deny(c *Claim, held bool) {
-	obstacle := "it"
-	if len(c.Request.Also) > 0 {
-		obstacle = strconv.Quote(c.steps[c.at].Name)
-	}
+	obstacle := c.obstacleName(c.steps[c.at].Name)
 	// A coordinator speaks of holders that may have died. A peer speaks of its own.
 	switch troubled := s.troubled(); {
 	case held && (!troubled || s.open && s.Coordinator() == ""):
-		s.refuse(c, ipc.Busy, "another holder has "+obstacle)
+		s.busy(c, "another holder has "+obstacle)
 	case !troubled:
-		s.refuse(c, ipc.Busy, "others are ahead in line for "+obstacle)
+		s.busy(c, "others are ahead in line for "+obstacle)
 	default:
 		s.park(c)
+	}
+}
+
+func (c *Claim) obstacleName(name string) string {
+	if len(c.Request.Also) > 0 {
+		return strconv.Quote(name)
+	}
+	return "it"
+}
+
+// busy ends a try that has found the lock taken, unless the ledger may have a better answer.
+func (s *Site) busy(c *Claim, why string) {
+	switch {
+	case s.mayHaveOwn(c):
+		s.park(c)
+	case c.Request.OncePer > 0:
+		s.judgePeriod(c, why)
+	default:
+		s.refuse(c, ipc.Busy, why)
 	}
 }
 
 // expire settles a wait that has run out. Only a try can tell a lock that is
 // busy from one whose answers are on their way, so the claim becomes one.
 func (s *Site) expire(c *Claim) {
-	if !c.waits() {
+	if !c.waits() && c.State != Asking && c.State != Recording {
 		return
 	}
-	c.lastLook = true
+	c.lastLook, c.awaitsMark = true, false
 	s.setDeadline(c, s.now.Lease.Add(2*s.timing().Silence()))
 	inLine := c.State == Waiting && !c.Request.Try
 	c.Request.Try = true
@@ -59,9 +75,13 @@ func (s *Site) reviewTries() {
 func (s *Site) reviewTry(c *Claim, troubled bool) {
 	switch {
 	case !c.waits(): // decided since
-	case c.bar != nil && !s.barring(c.bar).Empty():
+	case c.awaitsMark:
+		if s.Ledger.Mark(c.period()) != nil {
+			s.stopAwaitingMark(c)
+		}
+	case c.bar != nil && s.isBarred(c, c.bar):
 		s.barTry(c, c.bar)
-	case c.lastLook && troubled:
+	case c.lastLook && s.isStuck():
 		s.giveUp(c)
 	case c.State == Parked && !troubled && s.serves(c):
 		s.clearBar(c)
@@ -72,8 +92,11 @@ func (s *Site) reviewTry(c *Claim, troubled bool) {
 
 func (s *Site) giveUp(c *Claim) {
 	problem, _ := s.Problem(s.now.Lease)
-	if c.bar != nil {
+	if c.bar != nil && (problem == "" || !s.barring(c.bar).Empty()) {
 		problem = s.explainBar(c.bar)
+	}
+	if c.call != 0 {
+		problem = cmp.Or(problem, s.explainUnrecorded())
 	}
 	s.refuse(c, ipc.Unavailable, cmp.Or(problem, "the other members did not answer in time"))
 }

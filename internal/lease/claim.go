@@ -69,8 +69,6 @@ type Claim struct {
 // TooNew is the End of a request that the connection's version cannot carry.
 const TooNew ipc.EventKind = 255
 
-func (claim *Claim) holds() bool { return claim.State == Held || claim.State == Finishing }
-
 func (claim *Claim) isLock() bool { return claim.Op != ipc.OpExtend && claim.Op != ipc.OpEnd }
 
 // Acquire starts a claim.
@@ -137,12 +135,10 @@ func (c *Client) Release(claim *Claim, outcome ipc.Outcome, now clock.Time) {
 
 func (c *Client) finish(claim *Claim, now clock.Time) {
 	const gracesInTwoLeases = 10
-	c.held--
-	claim.State, claim.finishBy = Finishing, now.Add(gracesInTwoLeases*c.grace)
+	c.leaveLease(claim)
+	claim.State, claim.finishBy, claim.gone = Finishing, now.Add(gracesInTwoLeases*c.grace), now
 	c.noteDeadlines(claim)
-	if !claim.resuming {
-		c.sendRelease(claim)
-	}
+	c.sendRelease(claim)
 }
 
 func (c *Client) sendRelease(claim *Claim) {
@@ -159,7 +155,7 @@ func (c *Client) sendRelease(claim *Claim) {
 // Deadline returns when the work under a claim must be over. It moves forward
 // while the claim is held, and stands still once it is lost.
 func (c *Client) Deadline(claim *Claim) clock.Time {
-	if claim.holds() {
+	if claim.State == Held {
 		return c.deadlineFrom(claim, clock.Never)
 	}
 	return claim.gone
@@ -182,8 +178,12 @@ func (c *Client) Counts() (held, waiting int) { return c.held, len(c.claims) - c
 
 func (c *Client) handleClaim(claim *Claim, e *ipc.Event, now clock.Time) {
 	switch {
+	case claim.State == Finishing:
+		if e.Kind != ipc.Granted { // of a receipt that its release has followed
+			c.endFinishing(claim, e.Kind, e.Text)
+		}
 	case e.Kind == ipc.Granted:
-		if !claim.holds() {
+		if claim.State != Held {
 			claim.State, claim.Token, claim.Slot, claim.HasSlot = Granted, e.Token, e.Slot, e.HasSlot
 		}
 		c.granted = append(c.granted, claim)
@@ -196,7 +196,7 @@ func (c *Client) handleClaim(claim *Claim, e *ipc.Event, now clock.Time) {
 	case e.Kind == ipc.Recorded:
 		claim.Token, claim.Slot, claim.HasSlot, claim.Revision, claim.Left = e.Token, e.Slot, e.HasSlot, e.Revision, e.Left
 		c.settle(claim, e.Kind, "")
-	case claim.holds() && e.Kind != ipc.Ended:
+	case claim.State == Held:
 		c.lose(claim, e.Text, now)
 	case e.Kind == ipc.Lost && claim.isLock():
 		// The caller never saw this grant, so it goes on waiting.
@@ -212,17 +212,21 @@ func (c *Client) enter(claim *Claim, now clock.Time) {
 	claim.State, claim.started = Held, true
 	claim.since, claim.sinceAttempt, claim.cluster = now, c.attempt, c.node.Cluster
 	c.held++
-	c.covered++
 	c.settled = append(c.settled, claim)
 }
 
 func (c *Client) lose(claim *Claim, why string, now clock.Time) {
 	claim.gone = c.deadlineFrom(claim, now)
-	if claim.State == Finishing && claim.resuming { // its caller has released it already
-		c.sendRelease(claim)
-		c.freeCopies(claim)
-	}
 	c.settle(claim, ipc.Lost, why)
+}
+
+// endFinishing settles a claim as Ended, or else as Lost.
+func (c *Client) endFinishing(claim *Claim, end ipc.EventKind, why string) {
+	if end != ipc.Ended {
+		end = ipc.Lost
+	}
+	c.settle(claim, end, why)
+	c.freeCopies(claim)
 }
 
 // settle ends a claim without its caller's asking.
@@ -233,14 +237,19 @@ func (c *Client) settle(claim *Claim, end ipc.EventKind, why string) {
 }
 
 func (c *Client) end(claim *Claim) {
-	if claim.State == Held {
-		c.held--
+	c.leaveLease(claim)
+	claim.State = Ended
+	delete(c.claims, claim.id)
+}
+
+// leaveLease is for a claim that may be about to stop being Held.
+func (c *Client) leaveLease(claim *Claim) {
+	if claim.State != Held {
+		return
 	}
+	c.held--
 	if claim.resuming {
 		c.resuming--
-	} else if claim.holds() {
-		c.covered--
 	}
-	claim.State, claim.resuming = Ended, false
-	delete(c.claims, claim.id)
+	claim.resuming = false
 }

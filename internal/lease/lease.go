@@ -33,8 +33,7 @@ type Client struct {
 	claims   map[uint64]*Claim // those that have not ended
 	granted  []*Claim          // on a lease too old to go by, unless they have ended since
 	held     int               // in the state Held
-	covered  int               // under the connection's lease
-	resuming int               // under a former one
+	resuming int               // those of them that are under a former lease
 	strays   []ipc.Command     // OpMoved for claims that ended while there was no connection
 	// dueAt is when the first claim may reach a deadline of its own: the Stop of a
 	// former lease, or the end of its wait for an outcome to be recorded.
@@ -80,7 +79,7 @@ func (c *Client) Wake() clock.Time {
 		return clock.Never
 	}
 	wake := min(c.dueAt, c.nextQuestion())
-	if c.covered > 0 {
+	if c.covered() > 0 {
 		wake = min(wake, c.lease.Stop)
 	}
 	if c.node.Remote && !c.silent {
@@ -88,6 +87,9 @@ func (c *Client) Wake() clock.Time {
 	}
 	return wake
 }
+
+// covered returns how many claims are under the connection's lease.
+func (c *Client) covered() int { return c.held - c.resuming }
 
 // LeaseEnd returns when the connection's lease ends.
 func (c *Client) LeaseEnd() clock.Time { return c.lease.Gone }
@@ -100,18 +102,17 @@ func (c *Client) Tick(now clock.Time) {
 
 // Check notices the end of a lease.
 func (c *Client) Check(now clock.Time) {
-	if now < c.dueAt && (c.covered == 0 || now < c.lease.Stop) {
+	if now < c.dueAt && (c.covered() == 0 || now < c.lease.Stop) {
 		return
 	}
 	c.dueAt = clock.Never
 	for _, claim := range c.Claims() {
 		switch {
-		case !claim.holds():
-		case now >= c.leaseOf(claim).Stop:
+		case claim.State == Held && now >= c.leaseOf(claim).Stop:
 			claim.lapsed = true
 			c.lose(claim, claim.whyLapsed(), now)
 		case now >= claim.finishBy:
-			c.lose(claim, "its outcome could not be recorded in time", now)
+			c.endFinishing(claim, ipc.Lost, "its outcome could not be recorded in time")
 		default:
 			c.noteDeadlines(claim)
 		}

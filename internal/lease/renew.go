@@ -31,7 +31,7 @@ func (c *Client) patience() time.Duration { return min(c.grace, time.Second) }
 func (c *Client) nextQuestion() clock.Time {
 	switch {
 	case c.silentAt != clock.Never:
-	case c.covered+len(c.granted) > 0:
+	case c.covered()+len(c.granted) > 0:
 		return c.renewAt
 	case c.node.Remote && !c.isIdle():
 		return c.probeAt

@@ -27,13 +27,16 @@ func (c *Client) Connected(node ipc.Node, now clock.Time) {
 	c.strays = nil
 	for _, claim := range c.Claims() {
 		switch {
-		case !claim.holds():
+		case claim.State == Waiting:
 			c.freeCopies(claim)
 			c.ask(claim, now)
-		case c.canResume():
+		case !c.canResume():
+			c.giveUp(claim, "the agent that came back is too old to take it over", now)
+		case claim.State == Finishing: // its work is over, so it need not wait to be confirmed
 			c.showReceipt(claim, now)
+			c.sendRelease(claim)
 		default:
-			c.lose(claim, "the agent that came back is too old to take it over", now)
+			c.showReceipt(claim, now)
 		}
 	}
 }
@@ -45,19 +48,25 @@ func (c *Client) Disconnected(why string, now clock.Time) {
 	for _, claim := range c.Claims() {
 		claim.hasCopies = claim.hasCopies || c.canResume() && claim.isLock()
 		switch {
-		case !claim.holds():
+		case claim.State < Held:
 			claim.State = Waiting
-		case claim.resuming:
-		case c.canResume():
+		case !c.canResume() && !claim.hasCopies:
+			c.giveUp(claim, why, now)
+		case claim.State == Held && !claim.resuming:
 			claim.resuming, claim.former, claim.whyResuming = true, c.lease, why
-			c.covered--
 			c.resuming++
 			c.noteDeadlines(claim)
-		default:
-			c.lose(claim, why, now)
 		}
 	}
 	c.node, c.commands, c.granted, c.lease, c.renewal = ipc.Node{}, nil, nil, ipc.Lease{}, newRenewal()
+}
+
+func (c *Client) giveUp(claim *Claim, why string, now clock.Time) {
+	if claim.State == Finishing {
+		c.endFinishing(claim, ipc.Lost, why)
+	} else {
+		c.lose(claim, why, now)
+	}
 }
 
 // Resuming reports whether any lock has yet to be confirmed on a new connection.
@@ -86,11 +95,7 @@ func (c *Client) showReceipt(claim *Claim, now clock.Time) {
 func (c *Client) switchOver(claim *Claim) {
 	claim.resuming = false
 	c.resuming--
-	c.covered++
 	c.freeCopies(claim)
-	if claim.State == Finishing {
-		c.sendRelease(claim)
-	}
 }
 
 // freeCopies says that the client relies on nothing that a claim has on earlier connections.

@@ -42,7 +42,7 @@ func (c *connection) isUp() bool {
 
 func (j *job) connect(h *host) {
 	c := &connection{job: j, host: h, process: h.process}
-	c.session = core.NewSession(c, core.Client{Version: ipc.Version, Direct: j.machine == h && j.kind != roamer, Remote: j.kind == roamer})
+	c.session = core.NewSession(c, core.Client{Version: ipc.Version, Admin: true, Direct: j.machine == h && j.kind != roamer, Remote: j.kind == roamer})
 	j.connection = c
 	if h.site == nil {
 		return
@@ -84,7 +84,7 @@ func (c *connection) command(m ipc.Command) {
 			return
 		}
 		if claim := c.session.Claim(m.ID); claim != nil {
-			c.current, c.id = claim, claim.ID
+			c.current, c.id, c.job.recordOwner = claim, claim.ID, claim.RecordOwner()
 		}
 		c.host.world.judge.arrived(c, m.Op == ipc.OpResume)
 	})
@@ -146,7 +146,7 @@ func (j *job) dialSoon() {
 	j.dialing = true
 	w.after(20*time.Millisecond+w.upTo(80*time.Millisecond), func() {
 		j.dialing = false
-		if j.done || j.connected && !j.client.Restless() {
+		if !j.needsAgent() || j.connected && !j.client.Restless() {
 			return
 		}
 		hosts := j.reachable()

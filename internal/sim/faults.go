@@ -55,9 +55,11 @@ func (t *trial) roll(length time.Duration) {
 	t.judge.resumesAll = lease > time.Second // a view can take a fixed 200 ms
 	for at := lease/2 + t.upTo(lease); at < length-lease/2; at += lease/2 + t.upTo(lease) {
 		t.during(at, func() {
-			if h, downtime := pick(t.World, t.hosts...), t.upTo(lease/5); t.oneIn(2) {
+			switch h, downtime := pick(t.World, t.hosts...), t.upTo(lease/5); {
+			case t.judge.newest.PredecessorsOf(h.disk.ID) >= 3: // a further process would have to wait
+			case t.oneIn(2):
 				h.crashFor(downtime)
-			} else {
+			default:
 				h.restart(downtime)
 			}
 		})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/ledger"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -23,18 +24,19 @@ type host struct {
 	rate     int64
 	wallSkew time.Duration
 	disk     membership.State
+	records  ledger.Copy   // on that disk
 	diskTime time.Duration // the longest that a write takes
 	diskFull bool
 
-	site       *core.Site
-	process    int
-	saving     bool
-	tickAt     time.Duration
-	paused     bool
-	backlog    []*event
-	restarting bool
-	downtime   time.Duration // of that restart
-	retired    bool          // it left, and will not start again
+	site                 *core.Site
+	process              int
+	saving, savingLedger bool
+	tickAt               time.Duration
+	paused               bool
+	backlog              []*event
+	restarting           bool
+	downtime             time.Duration // of that restart
+	retired              bool          // it left, and will not start again
 
 	connections []*connection
 	toClients   time.Duration // when the last message to its clients arrives
@@ -86,7 +88,9 @@ func (h *host) start() {
 	h.disk.Starts++
 	h.process++
 	h.saving, h.paused, h.restarting, h.backlog, h.tickAt = false, false, false, nil, -1
-	h.site = core.New(membership.New(h.disk, h.disk.Name, w.rand.Uint32(), h.clock()), w.config.MaxCounter, h.now())
+	h.savingLedger = false
+	members := membership.New(h.disk, h.disk.Name, w.rand.Uint32(), h.clock())
+	h.site = core.New(members, ledger.New(h.disk.ID, h.records, h.clock()), w.config.MaxCounter, h.now())
 	h.flush()
 	w.topologyChanged()
 }
@@ -111,6 +115,7 @@ func (h *host) crash() {
 func (h *host) wipe() {
 	h.world.tracef("%v is wiped", h)
 	h.disk = membership.State{ID: h.disk.ID + maxHosts, Name: h.disk.Name}
+	h.records = ledger.Copy{}
 }
 
 func (h *host) pause() {
@@ -161,6 +166,8 @@ func (h *host) handle(e *event) {
 		h.site.Tick(h.now())
 	case !w.arrives(e):
 		return
+	case e.ledger != nil:
+		h.site.ReceiveLedger(e.lock.Peer, e.ledger, h.now())
 	case e.isLock:
 		h.site.Receive(&e.lock, h.now())
 		if !e.repeated { // a coordinator ignores such a request, as if it had been lost
@@ -187,11 +194,17 @@ func (h *host) flush() {
 	for i := range out.LockMessages {
 		w.sendLock(h, &out.LockMessages[i])
 	}
+	for _, m := range out.LedgerMessages {
+		w.sendLedger(h, m)
+	}
 	for _, e := range out.Events {
 		e.Session.Owner.(*connection).tell(e.Event)
 	}
 	if out.Save && !h.saving {
 		h.save()
+	}
+	if out.SaveLedger && !h.savingLedger {
+		h.saveLedger()
 	}
 	if wake := out.Wake; wake != clock.Never {
 		if at := h.when(wake); h.tickAt < 0 || at < h.tickAt {
@@ -221,22 +234,4 @@ func (h *host) restart(downtime time.Duration) {
 func (h *host) crashFor(d time.Duration) {
 	h.crash()
 	h.world.after(d, h.start)
-}
-
-// save writes the state. A crash can come before the write lands, or between
-// that and the agent's hearing of it.
-func (h *host) save() {
-	w := h.world
-	state, _ := h.site.Members.Unsaved()
-	h.saving = true
-	took := w.upTo(h.diskTime)
-	if h.diskFull {
-		h.at(w.now + 250*time.Millisecond).do = func() { h.saving = false }
-		return
-	}
-	h.at(w.now + took/2).do = func() { h.disk = state }
-	h.at(w.now + took).do = func() {
-		h.saving = false
-		h.site.Update(h.now(), (*membership.Machine).Saved)
-	}
 }

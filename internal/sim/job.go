@@ -20,6 +20,7 @@ type job struct {
 	client      *lease.Client
 	claim       lease.Claim
 	work        time.Duration
+	outcome     ipc.Outcome   // of that work
 	tickAt      time.Duration // of the tick that is scheduled, or 0
 
 	connected, dialing bool
@@ -30,7 +31,9 @@ type job struct {
 	entered bool
 	lost    bool
 	done    bool
-	refusal ipc.EventKind // Busy or Unavailable, if it was turned down
+	killed  bool
+	refusal ipc.EventKind // the node's last word, if it did not enter
+	then    func()        // called once a request about a durable hold is answered
 	broken  bool          // the test took its lock away
 
 	record // the judge's
@@ -54,6 +57,17 @@ func (j *job) String() string {
 	}
 	if r.Try {
 		mode += "?"
+	}
+	switch {
+	case j.claim.Op == ipc.OpExtend:
+		mode = "renewal"
+	case j.claim.Op == ipc.OpEnd:
+		mode = "release"
+	case r.IsRecorded():
+		mode += fmt.Sprintf(" (at least %v, on failure %v, grace %v, period %d)", r.HoldAtLeast, r.HoldOnFailure, r.Grace, r.Period)
+	}
+	if r.Owner != "" {
+		mode += fmt.Sprintf(" for %q (%v)", r.Owner, r.TTL)
 	}
 	return fmt.Sprintf("%v's %s of %q from %v", j.host, mode, j.names, j.asked)
 }
@@ -84,10 +98,10 @@ func (j *job) follow() {
 	for _, m := range j.client.TakeCommands(nil) {
 		j.command(m)
 	}
-	if !j.done && j.kind != tied && (!j.connected || j.client.Restless()) {
+	if j.needsAgent() && j.kind != tied && (!j.connected || j.client.Restless()) {
 		j.dialSoon()
 	}
-	if len(j.client.TakeSettled()) > 0 && !j.done {
+	if len(j.client.TakeSettled()) > 0 && !j.killed {
 		j.settled()
 	}
 	if wake := j.client.Wake(); wake != clock.Never {
@@ -109,18 +123,29 @@ func (j *job) tick() {
 func (j *job) settled() {
 	w := j.host.world
 	switch {
+	case j.done: // its outcome has been recorded, or not
+		w.judge.finished(j)
 	case j.claim.State == lease.Held:
 		j.entered = true
 		w.judge.enter(j)
-		w.after(j.work, func() { j.finish(ipc.Done) })
-	case j.claim.End == ipc.Lost:
+		w.after(j.work, func() { j.finish(j.outcome) })
+	case j.claim.End == ipc.Lost && j.entered:
 		j.lost = true
 		w.judge.lost(j, j.claim.Why)
 		w.after(j.machine.when(j.client.Deadline(&j.claim))-w.now, func() { j.finish(ipc.Failed) })
 	default:
 		j.refusal, j.done = j.claim.End, true
+		if j.claim.End == ipc.Skipped {
+			w.judge.skipped(j)
+		}
+		if j.then != nil {
+			j.then()
+		}
 	}
 }
+
+// needsAgent reports whether the job's client still has something to ask.
+func (j *job) needsAgent() bool { return !j.killed && (!j.done || j.claim.State == lease.Finishing) }
 
 // expire ends the job's patience.
 func (j *job) expire() {
@@ -130,7 +155,7 @@ func (j *job) expire() {
 
 // finish ends the work, or the wait.
 func (j *job) finish(outcome ipc.Outcome) {
-	if j.stop() {
+	if j.stop(outcome) {
 		j.client.Release(&j.claim, outcome, j.machine.clock())
 		j.follow()
 	}
@@ -138,8 +163,8 @@ func (j *job) finish(outcome ipc.Outcome) {
 
 // kill ends the client's process, and with it the work.
 func (j *job) kill() {
-	if j.stop() {
-		j.client, j.connected = lease.New(0), false
+	if j.stop(ipc.Failed) {
+		j.client, j.connected, j.killed = lease.New(0), false, true
 		j.hangUp(j.kind != roamer || j.host.world.oneIn(2))
 	}
 }
@@ -152,11 +177,11 @@ func (j *job) cutTunnel() {
 }
 
 // stop reports whether the job was still working or waiting.
-func (j *job) stop() bool {
+func (j *job) stop(outcome ipc.Outcome) bool {
 	if j.done {
 		return false
 	}
-	j.done = true
+	j.done, j.outcome = true, outcome
 	if j.entered {
 		j.host.world.judge.exit(j)
 	}

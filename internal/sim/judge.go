@@ -23,6 +23,7 @@ type judge struct {
 	working []*job
 	open    []*job // claims that some agent has
 	step    int
+	durable
 	// resumesAll says that the faults are such that no holder which can resume may be lost.
 	resumesAll bool
 
@@ -40,10 +41,11 @@ type nodeLease struct {
 
 // record is what the judge notes of a job.
 type record struct {
-	names     []string
-	arrivedAt int // a step
-	reached   [maxHosts]reach
-	contested bool // a conflicting claim has existed beside it
+	names       []string
+	recordOwner string
+	arrivedAt   int // a step
+	reached     [maxHosts]reach
+	contested   bool // a conflicting claim has existed beside it
 }
 
 // reach is when, and in which view, a waiter's request came to a host.
@@ -148,6 +150,7 @@ func (j *judge) agentGone(h *host) {
 func (j *judge) arrived(on *connection, isReceipt bool) {
 	new := on.job
 	on.isCopy = isReceipt
+	j.everRecorded = j.everRecorded || new.recordOwner != ""
 	if new.connection != on {
 		return
 	}
@@ -189,6 +192,9 @@ func (j *judge) told(on *connection, e *ipc.Event) {
 		if subject.moves > 0 || j.moves > 0 && (r.Shared || r.Limit > 0) {
 			return
 		}
+		if j.everRecorded && (r.IsRecorded() || r.Shared || r.Limit > 0) { // one whose write was void keeps its place too
+			return
+		}
 		for _, waiter := range j.open {
 			// A set of names takes its turn in the line of each, one after another.
 			c, reached := waiter.atAgent(), waiter.reached[subject.host.index]
@@ -199,7 +205,7 @@ func (j *judge) told(on *connection, e *ipc.Event) {
 		}
 	case e.Kind == ipc.Busy:
 		// A coordinator may not have heard of a release yet, or of a crash.
-		if !subject.contested && w.neverCentral() && len(j.orphans) == 0 && j.moves == 0 {
+		if !subject.contested && w.neverCentral() && len(j.orphans) == 0 && j.moves == 0 && !j.everRecorded {
 			w.failf("%v was busy, though nobody else held or wanted it", subject)
 		}
 	}
@@ -228,8 +234,15 @@ func (w *World) neverCentral() bool {
 
 func (j *judge) enter(entrant *job) {
 	j.world.tracef("%v enters", entrant)
+	j.countStart(entrant)
+	j.checkRoom(entrant)
+	j.working = append(j.working, entrant)
+}
+
+// checkRoom fails unless an entrant goes with all that work, and all that are held durably.
+func (j *judge) checkRoom(entrant *job) {
 	limited, limit := 1, entrant.claim.Request.Limit
-	for _, other := range j.working {
+	for _, other := range slices.Concat(j.working, j.holders()) {
 		if conflict(entrant, other) {
 			j.world.failf("two holders: %v and %v", entrant, other)
 		}
@@ -243,12 +256,12 @@ func (j *judge) enter(entrant *job) {
 	if r := entrant.claim.Request; r.Limit > 0 && (limited > limit || entrant.claim.Slot >= r.Limit) {
 		j.world.failf("%v makes %d holders, over the limit of %d", entrant, limited, limit)
 	}
-	j.working = append(j.working, entrant)
 }
 
 func (j *judge) exit(leaver *job) {
 	j.world.tracef("%v exits", leaver)
 	j.working = slices.DeleteFunc(j.working, func(other *job) bool { return other == leaver })
+	j.keepHolds(leaver)
 }
 
 func (j *judge) lost(loser *job, why string) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/ledger"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -35,6 +36,7 @@ type pipe struct {
 	flowing    bool // once a byte is lost, so is all after it
 	dialing    bool
 	last       time.Duration // arrival of the latest lock message
+	lastLedger time.Duration // and of the latest ledger message, which keep an order of their own
 }
 
 func (w *World) delay(from, to *host) time.Duration {
@@ -74,6 +76,17 @@ func (w *World) sendLock(from *host, m *core.Message) {
 	e := to.at(p.last)
 	e.from, e.connection, e.isLock, e.lock = from, p.connection, true, *m
 	e.repeated = p.told != p.connection
+	e.lock.Peer = from.disk.ID
+}
+
+func (w *World) sendLedger(from *host, m ledger.Envelope) {
+	to, p := w.open(from, m.Peer)
+	if p == nil {
+		return
+	}
+	p.lastLedger = max(p.lastLedger, w.now+w.delay(from, to))
+	e := to.at(p.lastLedger)
+	e.from, e.connection, e.ledger = from, p.connection, &m.Message
 	e.lock.Peer = from.disk.ID
 }
 
@@ -170,7 +183,7 @@ func (w *World) redial(a, b *host) {
 			out.flowing = true
 			connection, adoptAt := out.connection, w.now+w.upTo(n.latency)
 			tellAt := adoptAt + w.localDelay()
-			in.last = tellAt
+			in.last, in.lastLedger = tellAt, tellAt
 			me.at(adoptAt).do = func() { out.adopted = max(out.adopted, connection) }
 			me.at(tellAt).do = func() {
 				out.told = connection

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/core"
+	"github.com/ralock/ralock/internal/ledger"
 	"github.com/ralock/ralock/internal/timeline"
 	"github.com/ralock/ralock/membership"
 )
@@ -20,6 +21,7 @@ type event struct {
 	isLock     bool
 	lock       core.Message
 	member     membership.Message
+	ledger     *ledger.Message
 }
 
 // eventQueue reuses its events, since a million runs would otherwise spend much
@@ -46,6 +48,6 @@ func (q *eventQueue) push(at time.Duration) (e *event) {
 func (q *eventQueue) pop() (time.Duration, *event) { return q.queue.Pop() }
 
 func (q *eventQueue) recycle(e *event) {
-	e.host, e.do, e.from = nil, nil, nil
+	e.host, e.do, e.from, e.ledger = nil, nil, nil, nil
 	q.free = append(q.free, e)
 }

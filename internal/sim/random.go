@@ -7,14 +7,13 @@ import (
 
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
-	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/membership"
 )
 
 // Result is what one random run did.
 type Result struct {
-	Grants, Losses, Resumes, Views int
-	Err                            error
+	Grants, Losses, Resumes, Holds, Views int
+	Err                                   error
 }
 
 // theme is the sort of trouble that a run has besides faults. Mixing them all
@@ -38,6 +37,8 @@ type trial struct {
 	theme   theme
 	jobs    []*job
 	over    bool
+	records bool // some clients ask for them
+	owners  int
 	longest time.Duration // lease
 }
 
@@ -56,6 +57,7 @@ func Run(seed uint64, trace io.Writer) Result {
 	}
 	t := &trial{World: New(config), theme: pick(dice, plain, plain, calm, sparing, sparing, churn, churn, churn, wiping, disaster, rolling), longest: config.Lease}
 	t.tracef("%d hosts, %s, lease %v, theme %d, clocks %v", config.Hosts, config.Algorithm, config.Lease, t.theme, config.Rates)
+	t.records = !t.oneIn(3)
 	t.prepare()
 	length := 2*config.Lease + t.upTo(3*config.Lease)
 	if t.theme == calm {
@@ -66,7 +68,7 @@ func Run(seed uint64, trace io.Writer) Result {
 	t.runFor(length)
 	t.heal()
 	t.demandProgress()
-	return Result{t.judge.grants, t.judge.losses, t.judge.resumes, len(t.judge.views), t.err}
+	return Result{t.judge.grants, t.judge.losses, t.judge.resumes, t.judge.confirmed, len(t.judge.views), t.err}
 }
 
 func (t *trial) prepare() {
@@ -85,92 +87,6 @@ func (t *trial) prepare() {
 		}
 		// Above five members, those that seem absent are removed; let all arrive first.
 		t.runUntil(t.config.Lease, func() bool { return t.judge.newest.Active().Len() == len(t.hosts) })
-	}
-}
-
-func (t *trial) scheduleClients(length time.Duration) {
-	bursts := 3
-	if t.theme == calm {
-		bursts, t.net.spikes = 6, 5*t.net.latency
-	}
-	for range bursts {
-		at, spread := t.upTo(length), pick[time.Duration](t.World, 3, 30)*t.net.latency
-		if t.theme != calm && t.theme != rolling && t.oneIn(3) { // chance alone seldom puts a fault inside a burst
-			t.during(at+t.upTo(spread), func() { t.fault(pick(t.World, t.hosts...)) })
-		}
-		for range 2 + t.rand.IntN(4*bursts) {
-			t.during(at+t.upTo(spread), func() { t.startJob(pick(t.World, "a", "a", "b"), t.upTo(3*t.net.latency)) })
-		}
-	}
-	for range t.rand.IntN(6) {
-		t.during(t.upTo(length/2), func() { t.startJob(pick(t.World, "a", "long", "long"), t.upTo(length)) })
-	}
-}
-
-// during schedules something unless the calm has begun by then.
-func (t *trial) during(d time.Duration, do func()) {
-	t.after(d, func() {
-		if !t.over {
-			do()
-		}
-	})
-}
-
-func (t *trial) startJob(name string, work time.Duration) {
-	r := ipc.Request{Name: name, Try: t.oneIn(5), Program: pick(t.World, "", "job")}
-	switch t.rand.IntN(10) {
-	case 0, 1, 2:
-		r.Shared = true
-	case 3, 4:
-		r.Limit = pick(t.World, 1, 2, 2, 3)
-	}
-	for r.Limit == 0 && t.oneIn(3) {
-		r.Also = append(r.Also, pick(t.World, "a", "b", "c", "long"))
-	}
-	if t.oneIn(15) {
-		r.HoldAtLeast, r.HoldOnFailure = t.upTo(20*t.net.latency), t.oneIn(2)
-	}
-	h := pick(t.World, t.hosts...)
-	j := h.lockFrom(pick(t.World, h, h, pick(t.World, t.hosts...)), pick(t.World, tied, resumer, roamer, roamer), r, work)
-	t.jobs = append(t.jobs, j)
-	if j.kind != tied && t.theme != rolling && t.oneIn(2) {
-		for range 1 + t.rand.IntN(3) {
-			t.during(t.upTo(work+4*t.net.latency), func() { t.unsettle(j) })
-		}
-	}
-	switch patience := t.upTo(pick(t.World, 4*t.net.latency, 4*t.net.latency, t.config.Lease)); t.rand.IntN(14) {
-	case 0, 1:
-		t.after(patience, func() { j.finish(pick(t.World, ipc.Done, ipc.Failed)) })
-	case 2:
-		t.after(patience, j.expire)
-	case 3:
-		t.during(patience, j.breakLock)
-	case 4:
-		t.after(patience, j.kill)
-	case 5:
-		t.during(patience, j.cutTunnel)
-	}
-}
-
-// unsettle moves a job for no reason, or cuts it off; often its agent has a fault just then.
-func (t *trial) unsettle(j *job) {
-	if j.done {
-		return
-	}
-	j.broken = true
-	if t.theme != calm && t.oneIn(3) {
-		h := j.host
-		t.during(pick(t.World, 0, t.upTo(10*t.net.latency), t.upTo(t.config.Lease/5)), func() { t.fault(pick(t.World, h, j.host)) })
-	}
-	if j.kind == roamer && t.oneIn(2) {
-		j.cutFrom(j.host)
-		for range t.rand.IntN(3) * len(t.hosts) / 2 {
-			j.cutFrom(pick(t.World, t.hosts...))
-		}
-		t.after(t.span(), func() { j.cutOff = [maxHosts]bool{} })
-	}
-	if hosts := j.reachable(); len(hosts) > 0 && t.oneIn(2) {
-		j.moveTo(pick(t.World, hosts...))
 	}
 }
 
@@ -247,6 +163,16 @@ func (t *trial) recover() {
 	}
 	order := t.rand.Perm(len(t.hosts))
 	survivors := 1 + t.rand.IntN(len(t.hosts)/2)
+	// Nothing is lost if a survivor's copy is up to date.
+	t.judge.forgiven = !slices.ContainsFunc(order[:survivors], func(i int) bool {
+		site := t.hosts[i].site
+		return site != nil && site.Ledger.InStep() && site.Members.View() == view
+	})
+	for _, j := range t.jobs {
+		if t.judge.forgiven && j.claim.Request.Grace > 0 {
+			j.kill()
+		}
+	}
 	for _, i := range order[survivors:] {
 		t.hosts[i].crash()
 	}
@@ -257,91 +183,4 @@ func (t *trial) recover() {
 		}
 	})
 	t.runFor(time.Millisecond)
-}
-
-// demandProgress checks that locks work again within 1.2 leases and a second,
-// that every waiter is served, and that of simultaneous tries exactly one wins.
-func (t *trial) demandProgress() {
-	var probes []*job
-	for _, h := range t.running() {
-		probes = append(probes, h.lock(ipc.Request{Name: "probe"}, 0))
-	}
-	// A job is owed nothing by an agent that has begun to stop, or has lost touch with it.
-	served := func(jobs []*job) func() bool {
-		return func() bool {
-			return !slices.ContainsFunc(jobs, func(j *job) bool {
-				if j.kind == roamer {
-					return !j.done
-				}
-				return !j.done && j.isUp() && !(j.atAgent().State == core.Parked && j.host.site.Wish() != membership.Serve)
-			})
-		}
-	}
-	limit := t.longest*12/10 + time.Second
-	if t.theme == wiping {
-		limit *= 2 // the host that was wiped waits for its old self to be removed
-	}
-	// A host that has been suspended more than once must first serve its probation.
-	strikes := func(j *job) int { return t.judge.suspensions[j.host.index] }
-	inTime := t.runUntil(limit, func() bool {
-		return served(slices.DeleteFunc(slices.Clone(probes), func(j *job) bool { return strikes(j) > 1 }))()
-	})
-	var probation time.Duration
-	for _, j := range probes {
-		probation = max(probation, membership.Probation(strikes(j))*11/10)
-	}
-	if !inTime || !t.runUntil(limit+probation, served(probes)) {
-		t.stalled("a free lock was not granted in time", probes)
-	}
-	if !t.runUntil(4*t.longest+probation, func() bool {
-		for _, j := range t.jobs {
-			j.work = 0
-			if j.entered {
-				j.finish(ipc.Done)
-			}
-		}
-		for _, h := range t.running() {
-			for _, c := range h.site.Claims("") {
-				if id := c.ID; c.State == core.Kept {
-					h.do(func(s *core.Site, now core.Now) {
-						if c.ID == id && c.State == core.Kept {
-							s.Break(c, now)
-						}
-					})
-				}
-			}
-		}
-		return served(t.jobs)()
-	}) {
-		t.stalled("a waiter was never served", t.jobs)
-	}
-
-	t.runUntil(2*t.longest+time.Minute, func() bool {
-		return !slices.ContainsFunc(t.running(), func(h *host) bool {
-			problem, _ := h.site.Problem(h.clock())
-			return problem != ""
-		})
-	})
-	var tries []*job
-	for _, h := range t.running() {
-		tries = append(tries, h.lock(ipc.Request{Name: "try", Try: true}, time.Hour))
-	}
-	t.runUntil(2*t.longest, func() bool { return !slices.ContainsFunc(tries, func(j *job) bool { return !j.done && !j.entered }) })
-	if busy := slices.DeleteFunc(slices.Clone(tries), func(j *job) bool { return j.refusal != ipc.Busy }); len(busy) != len(tries)-1 ||
-		!slices.ContainsFunc(tries, func(j *job) bool { return j.entered }) {
-		t.stalled("simultaneous tries did not have exactly one winner, with the rest busy", tries)
-	}
-}
-
-func (t *trial) stalled(what string, jobs []*job) {
-	for _, h := range t.running() {
-		problem, _ := h.site.Problem(h.clock())
-		t.tracef("%v: %q", h, problem)
-	}
-	for _, j := range jobs {
-		if !j.done {
-			t.tracef("%v is in state %d", j, j.atAgent().State)
-		}
-	}
-	t.failf("%s", what)
 }

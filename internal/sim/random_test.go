@@ -28,10 +28,11 @@ func TestRandomRuns(t *testing.T) {
 			t.Errorf("%v\n\treplay: go test ./internal/sim -run RandomRuns -first %d -seeds 1 -story", r.Err, seed)
 		}
 		total.Grants, total.Losses, total.Views = total.Grants+r.Grants, total.Losses+r.Losses, total.Views+r.Views
-		total.Resumes += r.Resumes
+		total.Resumes, total.Holds = total.Resumes+r.Resumes, total.Holds+r.Holds
 	}
-	t.Logf("%d seeds: %d grants, %d resumed, %d lost, %d views", *seedCount, total.Grants, total.Resumes, total.Losses, total.Views)
-	if *seedCount >= 100 && (total.Grants == 0 || total.Losses == 0 || total.Resumes == 0) {
+	t.Logf("%d seeds: %d grants, %d resumed, %d lost, %d owners' holds, %d views",
+		*seedCount, total.Grants, total.Resumes, total.Losses, total.Holds, total.Views)
+	if *seedCount >= 100 && (total.Grants == 0 || total.Losses == 0 || total.Resumes == 0 || total.Holds == 0) {
 		t.Error("the runs are too tame to prove anything")
 	}
 }

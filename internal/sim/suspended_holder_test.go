@@ -50,7 +50,8 @@ func TestAHolderOutsideTheAlgorithmOutlastsOtherChanges(t *testing.T) {
 			}
 		},
 		"join": func(s scene, _, _ int) { s.addHost().start() },
-		"recovery": func(s scene, _, other int) {
+		"recovery": func(s scene, victim, other int) {
+			s.after(testLease, s.hosts[victim].resume) // the ledger waits for every survivor
 			s.hosts[other].update(func(m *membership.Machine, now clock.Time) {
 				if err := m.Recover(0, now); err != nil {
 					s.t.Error(err)
