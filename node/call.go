@@ -115,7 +115,7 @@ func (n *Node) serveCall(r *reply, call *ipc.Call, asked clock.Time) (last strin
 	case ipc.CallWatch:
 		return "", n.serveWatch(r, filter)
 	case ipc.CallHistory:
-		return n.serveHistory(r, filter.Matches, r.session.sees)
+		return n.serveHistory(r, filter, r.session.sees)
 	case ipc.CallBreak:
 		return n.serveBreak(r, call, asked)
 	case ipc.CallLeave, ipc.CallForceLeave, ipc.CallReconfigure, ipc.CallRestart:

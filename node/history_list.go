@@ -10,6 +10,7 @@ import (
 
 	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/history"
+	"github.com/ralock/ralock/internal/listing"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -20,23 +21,19 @@ const (
 	historyPatience = 10 * time.Second
 )
 
-// serveHistory sends a client the runs that have a wanted name. Of a run's other names,
+// serveHistory sends a client the runs that a filter selects. Of a run's other names,
 // it gives only those that the client may see.
-func (n *Node) serveHistory(r *reply, wanted, visible func(name string) bool) (last string, err error) {
+func (n *Node) serveHistory(r *reply, filter listing.Filter, visible func(name string) bool) (last string, err error) {
 	if _, err := n.sources(); err != nil {
 		return "", err
 	}
-	n.catchUp(r.ctx)
+	n.catchUp(r.ctx, filter.Name)
 	h := n.history
 	if err := h.listings.acquire(r.ctx); err != nil {
 		return "", err
 	}
 	defer h.listings.release()
-	h.mu.Lock()
-	lines := h.table.Find(wanted)
-	h.mu.Unlock()
-	lines = slices.DeleteFunc(lines, func(l *history.Line) bool { return !visible(l.Name) })
-	slices.SortFunc(lines, history.NewestFirst)
+	lines := slices.DeleteFunc(h.find(filter.Matches), func(l *history.Line) bool { return !visible(l.Name) })
 	n.mu.Lock()
 	view := n.view
 	n.mu.Unlock()
@@ -69,17 +66,31 @@ func (n *Node) serveHistory(r *reply, wanted, visible func(name string) bool) (l
 }
 
 // catchUp asks every member in reach for what it has not passed on yet, so that a run
-// shows on any host as soon as it has ended.
-func (n *Node) catchUp(ctx context.Context) {
+// shows on any host as soon as it has ended. Given a name it asks only about that,
+// which is quick even for a newcomer that has a full table to fetch.
+func (n *Node) catchUp(ctx context.Context, name string) {
 	ctx, cancel := context.WithTimeout(ctx, catchUpWait)
 	defer cancel()
 	var pulling sync.WaitGroup
 	for i, peer := range n.historyPeers() {
-		pulling.Go(func() { n.pull(ctx, peer, i >= neighbours) })
+		if name != "" {
+			pulling.Go(func() { n.pullName(ctx, peer, name) })
+		} else {
+			pulling.Go(func() { n.pull(ctx, peer, i >= neighbours) })
+		}
 	}
 	pulling.Wait()
 	n.awaitLoaded(ctx)
 	n.addNoted()
+}
+
+// find returns the runs that have a wanted name, newest first.
+func (h *runHistory) find(wanted func(name string) bool) []*history.Line {
+	h.mu.Lock()
+	lines := h.table.Find(wanted)
+	h.mu.Unlock()
+	slices.SortFunc(lines, history.NewestFirst)
+	return lines
 }
 
 func runOf(l *history.Line, view *membership.View) client.Run {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/history"
+	"github.com/ralock/ralock/internal/listing"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -20,6 +21,7 @@ const (
 	maxUnsent  = 1024
 	neighbours = 3
 	pullEvery  = 5 * time.Second
+	pageWait   = time.Second
 	// runsPageSize leaves room in a frame for one more line, and for quoting it all.
 	runsPageSize = 32 << 10
 )
@@ -44,6 +46,17 @@ func (h *runHistory) page(after history.Cursor, of, cluster membership.ID) (text
 		}
 	}
 	return text, h.table.End(), false
+}
+
+// newest returns the text of a page of the runs that a filter selects.
+func (h *runHistory) newest(filter listing.Filter, cluster membership.ID) (text []byte) {
+	for _, line := range h.find(filter.Matches) {
+		if len(text) >= runsPageSize {
+			break
+		}
+		text = line.Append(text, cluster)
+	}
+	return text
 }
 
 // pushRuns sends the runs of this process to every member in reach.
@@ -110,6 +123,9 @@ func (n *Node) runsPage(q *question) answer {
 	cluster, after := n.clusterID(), q.Cursor
 	if cluster == 0 {
 		return answer{Error: "it has not joined a cluster"}
+	}
+	if q.Filter.Name != "" {
+		return answer{rows: string(n.history.newest(q.Filter, cluster))}
 	}
 	if q.Process != process {
 		after = 0
@@ -179,12 +195,20 @@ func (h *runHistory) source(peer membership.ID) *historySource {
 // pull takes the lines that have changed at a peer, or only those of its own runs.
 // After a failure, the next pull goes on from there.
 func (n *Node) pull(ctx context.Context, peer membership.ID, ownOnly bool) {
-	const pageWait = time.Second
 	s := n.history.source(peer)
 	for more := true; more; {
 		limited, cancel := context.WithTimeout(ctx, pageWait)
 		more = n.pullPage(limited, peer, s, ownOnly)
 		cancel()
+	}
+}
+
+// pullName takes a peer's runs of one name.
+func (n *Node) pullName(ctx context.Context, peer membership.ID, name string) {
+	ctx, cancel := context.WithTimeout(ctx, pageWait)
+	defer cancel()
+	if page, err := n.ask(ctx, source{id: peer}, &question{Kind: askRuns, Filter: listing.Filter{Name: name}}); err == nil {
+		n.addText(page.rows)
 	}
 }
 

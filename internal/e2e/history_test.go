@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -132,5 +133,29 @@ func TestHistoryKeepsUpWithAFlood(t *testing.T) {
 		if text := a.do("history").expect(t, 0); strings.Contains(text, "running") {
 			t.Errorf("some ends are missing:\n%s", text)
 		}
+	}
+}
+
+func TestARunThatResumesIsOneLine(t *testing.T) {
+	c, n := startCluster(t, 3, resumeLease)
+	flag := c.path("working")
+	write(t, flag, "")
+	run := c.spawn(nil, slices.Concat([]string{binary, "run"}, c.guest(n).flags(),
+		[]string{"job", "sh", "-c", `echo started; while [ -e "$0" ]; do sleep 0.05; done; exit 4`, flag})...)
+	run.logs("started")
+	at := slices.IndexFunc(n, func(a *agent) bool { return a.status().Held > 0 })
+	one, other := n[(at+1)%3], n[(at+2)%3]
+	before := one.history("job")
+	n[at].kill()
+	eventually(t, "it has moved", func() bool { return one.status().Held+other.status().Held > 0 })
+	eventually(t, "its first member is down", func() bool { return strings.Contains(one.do("members").stdout, "down") })
+	if during := one.history("job"); len(during) != 1 || during[0].Outcome != "running" {
+		t.Errorf("after the move: %+v", during)
+	}
+	must(t, os.Remove(flag))
+	run.wait().expect(t, 4)
+	after := other.history("job")
+	if len(after) != 1 || !after[0].Started.Equal(before[0].Started) || after[0].Outcome != "failed" || *after[0].ExitStatus != 4 {
+		t.Errorf("%+v became %+v", before, after)
 	}
 }
