@@ -63,8 +63,13 @@ type Conn struct {
 }
 
 // Dial resolves the servers' names afresh, and returns the first fit member to welcome
-// hello. It fails once every address has, or after five seconds.
+// hello. It fails once every address has, or five seconds after its turn has come.
 func (d *Dialer) Dial(ctx context.Context, hello *ipc.Command, wish Wish) (*Conn, error) {
+	done, err := takeTurn(ctx, wish.Holding)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	return newRace(ctx, d, frame.Marshal(hello), wish).run()

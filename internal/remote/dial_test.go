@@ -256,3 +256,21 @@ func TestABadListOfServersIsExplained(t *testing.T) {
 	}
 	must(remote.NewDialer([]string{"a, b:1,", "10.0.0.1", "::1 [::1] [fe80::1%eth0]:1\r\n"}, nil))
 }
+
+func TestDialsThatHangHoldUpNoOthers(t *testing.T) {
+	ours := clusterkey.New()
+	key, frozen := must(remote.ParseKey(ours)), newMember(t, ours, ipc.Node{})
+	const many = 100 // more than there are turns
+	var dials sync.WaitGroup
+	for range many {
+		dials.Go(func() {
+			_, _ = dial(key, remote.Wish{}, frozen.addr)
+		})
+	}
+	poll.Eventually(t, "all have their turn", func() bool { return frozen.knocks.Load() >= many })
+	frozen.open(t)
+	dials.Wait()
+	if admitted := len(frozen.admitted()); admitted != many {
+		t.Errorf("%d of %d were admitted", admitted, many)
+	}
+}

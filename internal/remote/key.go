@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/ralock/ralock/internal/clusterkey"
 	"github.com/ralock/ralock/internal/hint"
@@ -34,6 +35,14 @@ type Key struct {
 	authority   ed25519.PublicKey
 }
 
+// lastRead saves checking a signature for each dial, since clients read their key afresh.
+var lastRead atomic.Pointer[keyFile]
+
+type keyFile struct {
+	text string
+	key  *Key
+}
+
 // ReadKey reads a client key's file, as [ParseKey] does.
 func ReadKey(path string) (*Key, error) {
 	if path == "" {
@@ -51,10 +60,14 @@ func ReadKey(path string) (*Key, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the client key: %w", err)
 	}
+	if last := lastRead.Load(); last != nil && last.text == string(text) {
+		return last.key, nil
+	}
 	key, err := ParseKey(string(text))
 	if err != nil {
 		return nil, hint.Add(fmt.Errorf("cannot use the key file %s: %w", path, err), "make one with `ralock keygen --client NAME`")
 	}
+	lastRead.Store(&keyFile{string(text), key})
 	return key, nil
 }
 
