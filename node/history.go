@@ -32,7 +32,8 @@ type runHistory struct {
 
 	adding                sync.Mutex // held from taking the queue until it is in the table
 	toAdd, toPush, toSave wakeup
-	loaded                chan struct{} // closed once the disk has been read
+	saveNow               chan chan struct{} // takes what to close once all is saved
+	loaded                chan struct{}      // closed once the disk has been read
 	listings              semaphore
 
 	mu      sync.Mutex
@@ -45,7 +46,7 @@ func newRunHistory() *runHistory {
 	return &runHistory{
 		running: map[uint64]*history.Line{}, sources: map[membership.ID]*historySource{},
 		toAdd: newWakeup(), toPush: newWakeup(), toSave: newWakeup(),
-		loaded: make(chan struct{}), listings: make(semaphore, maxListings),
+		saveNow: make(chan chan struct{}), loaded: make(chan struct{}), listings: make(semaphore, maxListings),
 	}
 }
 

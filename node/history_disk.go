@@ -34,21 +34,42 @@ func (n *Node) saveRuns() {
 	}
 
 	var pace batchPace
+	changed := n.history.toSave // nil during a pause
+	var pauseOver <-chan time.Time
 	for n.ctx.Err() == nil {
 		select {
-		case <-n.history.toSave:
+		case <-changed:
 			n.saveChangedRuns(&file)
 			pause := pace.pause()
 			if file.failing {
 				n.history.toSave.send()
 				pause = retryAfter
 			}
-			sleep(n.ctx, pause)
+			changed, pauseOver = nil, time.After(pause)
+		case <-pauseOver:
+			changed = n.history.toSave
+		case saved := <-n.history.saveNow:
+			n.addNoted()
+			n.saveChangedRuns(&file)
+			close(saved)
 		case <-n.ctx.Done():
 		}
 	}
 	n.addNoted()
 	n.saveChangedRuns(&file)
+}
+
+// awaitRunsSaved waits until the runs so far are on the disk, or ctx ends.
+func (n *Node) awaitRunsSaved(ctx context.Context) {
+	saved := make(chan struct{})
+	select {
+	case n.history.saveNow <- saved:
+	case <-ctx.Done():
+	}
+	select {
+	case <-saved:
+	case <-ctx.Done():
+	}
 }
 
 // awaitLoaded waits for the disk to be read, unless it hangs.

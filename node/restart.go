@@ -29,7 +29,7 @@ type Restarter interface {
 const (
 	// recheckAfter is how long a restart may wait and still trust its check.
 	recheckAfter = time.Second
-	// lastWords bounds the wait for each of the peers, the disk and the log.
+	// lastWords bounds the wait for the peers, the disk and the log.
 	lastWords = 500 * time.Millisecond
 )
 
@@ -43,8 +43,14 @@ func (n *Node) restart(r *reply) error {
 		return unavailable("the agent is carrying out another order; try again when that is done")
 	}
 	defer n.ordering.Unlock()
-	return fmt.Errorf("the old agent goes on running: %w", n.replace(r))
+	err := n.replace(r)
+	if errors.Is(err, errStopping) {
+		return err
+	}
+	return fmt.Errorf("the old agent goes on running: %w", err)
 }
+
+const errStopping = unavailable("the agent is stopping, and will not restart")
 
 // replace never returns nil.
 func (n *Node) replace(r *reply) error {
@@ -148,7 +154,7 @@ func (n *Node) awaitServing(ctx context.Context, met func() bool) error {
 		return stopping || met()
 	})
 	if stopping {
-		return unavailable("it is stopping")
+		return errStopping
 	}
 	return err
 }
@@ -164,5 +170,6 @@ func (n *Node) sendLastWords(caller *session) {
 	}
 	_ = n.await(ctx, func() bool { return !n.site.Members.Dirty() && (caller.out == nil || caller.out.IsSent()) })
 	n.logs.Flush(ctx)
+	n.awaitRunsSaved(ctx)
 	waits.Wait()
 }

@@ -107,7 +107,10 @@ func (s *successor) Check(ctx context.Context, running node.Running) error {
 	var stdout, stderr firstBytes
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
 	ended := make(chan error, 1)
-	go func() { ended <- cmd.Run() }() // on a hung disk, even a killed process does not end
+	go func() { // on a hung disk, even a killed process does not end
+		preload(s.path)
+		ended <- cmd.Run()
+	}()
 	select {
 	case err = <-ended:
 	case <-bounded.Done():
@@ -129,6 +132,15 @@ func (s *successor) Check(ctx context.Context, running node.Running) error {
 	}
 	firstLine, _, _ := strings.Cut(said, "\n")
 	return fmt.Errorf("%s is not a ralock that can take over (%v, %q); put one there, or stop the agent and start it", s.path, cmd.ProcessState, firstLine)
+}
+
+// preload reads the start of a program. If its disk hangs, that holds up one goroutine,
+// where starting it would hold up the agent's only processor.
+func preload(path string) {
+	if file, err := os.Open(path); err == nil {
+		_, _ = file.Read(make([]byte, 4096))
+		file.Close()
+	}
 }
 
 // firstBytes keeps the beginning of what is written to it.
@@ -159,7 +171,7 @@ func (s *successor) Exec(ctx context.Context) error {
 	}
 }
 
-var errStopping = errors.New("it is stopping")
+var errStopping = errors.New("it has been told to stop, and does that instead")
 
 // awaitSignal returns a signal to stop, or nil once done is closed. Until then it does the execs.
 func (s *successor) awaitSignal(signals chan os.Signal, done <-chan struct{}) os.Signal {

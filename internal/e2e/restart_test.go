@@ -266,6 +266,16 @@ func TestAClientAgentRestartsUnderItsHolder(t *testing.T) {
 	}
 }
 
+func TestARestartKeepsTheLatestHistory(t *testing.T) {
+	_, agents := startCluster(t, 1, shortLease)
+	a := agents[0]
+	for i := range 20 {
+		a.do("run", fmt.Sprint("job", i), "--", "true").expect(t, 0)
+	}
+	a.restart()
+	a.do("history", "job19").expect(t, 0, "done")
+}
+
 func TestAStopWithoutAMajorityEnds(t *testing.T) {
 	_, agents := startCluster(t, 3, shortLease)
 	holder, _ := agents[0].hold("held")
