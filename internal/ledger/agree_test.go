@@ -58,6 +58,37 @@ func TestNoKeeperIsChosenWithoutEveryStamp(t *testing.T) {
 	c.wantDoor(Held, A, B, C)
 }
 
+func TestAStampOfALaterViewIsKept(t *testing.T) {
+	c := newCluster(t, 3)
+	c.chooseView(A, B, C)
+	c.install(A, B)
+	c.settle()
+	c.install(C)
+	c.wantDoor(Clear, C)
+}
+
+func TestANodeWithoutThePendingBatchIsNotInStep(t *testing.T) {
+	c := newCluster(t, 3)
+	c.submit(A, request(Write, "o"))
+	c.stalled[link{B, A}] = true
+	c.chooseView(A, B, C)
+	c.install(A, B, C)
+	c.settle()
+	c.wantDoor(Unsure, B)
+}
+
+func TestALateAcceptanceCountsForNoLaterBatch(t *testing.T) {
+	c := newCluster(t, 3)
+	c.stickDisks(true, C)
+	a := c.submit(A, request(Write, "o"))
+	c.stepUntil(func() bool { return c.hosts[C].head.Pending != nil })
+	c.stalled[link{A, C}] = true
+	c.settle()
+	c.stickDisks(false, C)
+	c.settle()
+	c.must(!a.isAnswered(), "it waits for C to have the second batch")
+}
+
 func TestTheLaterOfTwoPendingBatchesWins(t *testing.T) {
 	c := newCluster(t, 3)
 	held := c.do(A, request(Write, "o"), Done)
