@@ -9,7 +9,7 @@ trap 'rm -rf "$work"' EXIT
 export GOGC=400
 
 # A test that fails anyway would catch everything.
-go test ./ra ./membership/... ./wire ./internal/sim ./internal/central ./internal/lease ./internal/clock/... ./client ./node ./internal/guard
+go test ./ra ./membership/... ./wire ./internal/sim ./internal/central ./internal/ledger ./internal/store ./internal/lease ./internal/clock/... ./client ./node ./internal/guard
 
 # notices runs tests on the mutant, and prints the first that fails. The overlay is in
 # the environment for the tests that build the binary.
