@@ -67,19 +67,18 @@ func (s *Site) reviewRemote() {
 	}
 }
 
-// hasVanished reports whether a client has missed its renewals. One that cannot resume
-// sends none while it only waits.
+// hasVanished reports whether a client has missed its renewals. A waiter is given up
+// sooner than a holder, or it could be granted that holder's lock and keep it for another
+// lease. One that cannot resume sends no renewals while it only waits.
 func (s *Site) hasVanished(session *Session) bool {
-	if s.now.Lease.Sub(session.heardAt) <= s.timing().Lease {
+	silence, lease := s.now.Lease.Sub(session.heardAt), s.timing().Lease
+	if silence <= lease/2 {
 		return false
 	}
-	if session.clientID != 0 {
-		return true
-	}
 	for _, c := range session.claims {
-		if c.Holds() && s.now.Lease > session.promised {
-			return true
+		if c.State >= Adopting {
+			return silence > lease && (session.clientID != 0 || s.now.Lease > session.promised)
 		}
 	}
-	return false
+	return session.clientID != 0
 }

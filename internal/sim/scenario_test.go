@@ -210,6 +210,7 @@ func TestARemovalCountsAsAcknowledging(t *testing.T) {
 		s.runFor(failover)
 		s.drain(B, membership.Leave)
 		s.drain(C, membership.Leave)
+		s.after(failover, func() { s.hosts[C].do((*core.Site).CancelDrain) }) // as a leave that is not agreed in time
 		s.enters(s.ask(D), 2*failover)
 	})
 }
