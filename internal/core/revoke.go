@@ -9,11 +9,19 @@ import (
 
 const brokenByOperator = "an operator broke it"
 
-// RevokeAll takes every lock from its client, as the end of a lease would.
+// RevokeAll takes every lock from its client, as the end of a lease would. A client that
+// can move to another member is only disconnected, and has the rest of its lease for that.
 func (s *Site) RevokeAll(why string, now Now) {
 	s.begin(now)
+	for session := range s.remote.All() {
+		if session.clientID != 0 {
+			s.drop(session, why)
+		}
+	}
 	for _, c := range slices.Collect(s.claims.All()) {
-		s.dismiss(c, why)
+		if !c.Session.Remote || !c.canResume() {
+			s.dismiss(c, why)
+		}
 	}
 	s.finish()
 }

@@ -99,10 +99,14 @@ func TestAHolderOutlivesItsAgent(t *testing.T) {
 
 func TestARemoteHolderLeavesASickMember(t *testing.T) {
 	faults := map[string]func(s scene, j *job, h int){
-		"crash":   func(s scene, _ *job, h int) { s.hosts[h].crash() },
-		"freeze":  func(s scene, _ *job, h int) { s.hosts[h].pause() },
-		"cable":   func(s scene, _ *job, h int) { s.isolate(h) },
-		"stop":    func(s scene, _ *job, h int) { s.drain(h, membership.Stop) },
+		"crash":  func(s scene, _ *job, h int) { s.hosts[h].crash() },
+		"freeze": func(s scene, _ *job, h int) { s.hosts[h].pause() },
+		"cable":  func(s scene, _ *job, h int) { s.isolate(h) },
+		"stop":   func(s scene, _ *job, h int) { s.drain(h, membership.Stop) },
+		"no drain": func(s scene, _ *job, h int) {
+			s.drain(h, membership.Stop)
+			s.hosts[h].do(func(site *core.Site, now core.Now) { site.RevokeAll("it is stopping", now) })
+		},
 		"restart": func(s scene, _ *job, h int) { s.hosts[h].restart(testLease) },
 		"cut off": func(s scene, j *job, h int) { j.cutFrom(s.hosts[h]) },
 		"two crash": func(s scene, j *job, h int) {
