@@ -9,12 +9,12 @@ trap 'rm -rf "$work"' EXIT
 export GOGC=400
 
 # A test that fails anyway would catch everything.
-go test ./ra ./membership/... ./wire ./internal/sim ./internal/central ./internal/ledger ./internal/store ./internal/lease ./internal/clock/... ./client ./node ./internal/guard
+go test ./ra ./membership/... ./wire ./internal/sim ./internal/central ./internal/ledger ./internal/store ./internal/lease ./internal/ledger ./internal/clock/... ./client ./node ./internal/guard
 
 # notices runs tests on the mutant, and prints the first that fails. The overlay is in
 # the environment for the tests that build the binary.
 notices() {
-	GOFLAGS="-overlay=$work/overlay.json" go test -vet=off -failfast -timeout 90s "$@" >"$work/log" 2>&1 </dev/null || true
+	GOFLAGS="-overlay=$work/overlay.json" go test -vet=off -failfast -timeout 10m "$@" >"$work/log" 2>&1 </dev/null || true
 	grep -m1 -oE '^--- FAIL: \w+|test timed out' "$work/log" | sed 's/^--- FAIL: //'
 }
 
