@@ -44,12 +44,14 @@ type Claim struct {
 	Age     Seconds `json:"age_seconds"`     // since the grant, or since the wait began
 	Token   uint64  `json:"token,omitempty"` // of an exclusive holder
 	Label   string  `json:"label,omitempty"` // from its request
+	Owner   string  `json:"owner,omitempty"` // of a durable hold
 	// Slot is which place of a semaphore a holder has, from 0. It is nil for others.
 	Slot *int `json:"slot,omitempty"`
-	// Kept is why the node holds a lock with no work under it: "hold-at-least",
-	// "hold-on-failure", or "revoked" while its holder is given time to stop.
+	// Kept is why a lock is held with no work known to be under it: "hold-at-least",
+	// "hold-on-failure", "grace" or "revoked" while its holder is given time to stop,
+	// or "pending" for a hold that is still being recorded.
 	Kept string `json:"kept,omitempty"`
-	// Expires is when a kept lock ends by itself, by its host's clock, or else zero.
+	// Expires is when a hold or a kept lock ends by itself, or else zero.
 	Expires time.Time `json:"expires,omitzero"`
 	// WaitsFor names the hosts that a waiter is waiting for.
 	WaitsFor []string `json:"waits_for,omitempty"`

@@ -67,10 +67,32 @@ type Status struct {
 	Held    int `json:"held"`
 	Waiting int `json:"waiting"`
 
+	// Ledger is how this node's copy of the durable holds stands.
+	Ledger LedgerStatus `json:"ledger"`
+
 	// Sent counts lock messages by kind. Heartbeats and gossip are left out.
 	Sent map[string]uint64 `json:"sent"`
 	// Heartbeats counts the heartbeats, acknowledgements and accounts sent.
 	Heartbeats uint64 `json:"heartbeats_sent"`
+}
+
+// LedgerStatus is about the table of durable holds, which every member stores.
+type LedgerStatus struct {
+	// Holds counts each name of a set. Marks are the periods that are remembered.
+	Holds int `json:"holds"`
+	Marks int `json:"marks"`
+	Bytes int `json:"bytes"`
+	// Used is the share, from 0 to 1, of whichever limit on those three is nearest.
+	Used float64 `json:"used"`
+	// InStep says that the copy is up to date. Keeper names the member that puts
+	// changes in order, if there is one, and Batches counts the times that it has.
+	InStep  bool   `json:"in_step"`
+	Keeper  string `json:"keeper,omitempty"`
+	Batches uint64 `json:"batches"`
+	// Waiting counts the changes that this node has asked for, and that are not committed yet.
+	Waiting int `json:"waiting"`
+	// Error is set while the node cannot store its copy.
+	Error string `json:"error,omitempty"`
 }
 
 // Member is one member of the cluster, as the answering node sees it.

@@ -92,6 +92,14 @@ func (n *Node) outputLocked(now clock.Time) {
 		n.outgoing = wire.Frame{Class: wire.LockFrame, Epoch: m.Epoch, Lock: m.Message}
 		n.queueLocked(m.Peer)
 	}
+	for i := range out.LedgerMessages {
+		m := &out.LedgerMessages[i]
+		n.outgoing = wire.Frame{Class: wire.LedgerFrame, Ledger: &m.Message}
+		n.queueLocked(m.Peer)
+	}
+	if len(n.feeds.byID) > 0 {
+		n.feeds.noteRecords(out.Recorded, out.Replaced)
+	}
 	for i := range out.Events {
 		e := &out.Events[i]
 		e.Session.Owner.(*session).tell(&e.Event)
@@ -105,6 +113,12 @@ func (n *Node) outputLocked(now clock.Time) {
 	if out.Save {
 		select {
 		case n.saves <- struct{}{}:
+		default:
+		}
+	}
+	if out.SaveLedger {
+		select {
+		case n.ledgerSaves <- struct{}{}:
 		default:
 		}
 	}

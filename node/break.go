@@ -18,7 +18,7 @@ import (
 
 // A break has two rounds. The first lists the holders and chooses among them. The
 // second names the chosen claims to their members, so it takes nobody else,
-// however late it arrives.
+// however late it arrives. The ledger's records follow (break_records.go).
 
 const (
 	// A holder is taken only if it had entered when the break was asked. Its age
@@ -34,12 +34,12 @@ const (
 
 // target is a holder that a break may take.
 type target struct {
-	from      *targets
-	id, token uint64
-	mode      string
-	slot      int
-	entered   clock.Time // at the latest, on this node's clock
-	forbidden string     // whose it is, if the caller may not break it
+	from       *targets
+	id, token  uint64
+	mode, hold string
+	slot       int
+	entered    clock.Time // at the latest, on this node's clock
+	forbidden  string     // whose it is, if the caller may not break it
 }
 
 // targets is one member's part in a break.
@@ -72,6 +72,10 @@ func (n *Node) serveBreak(r *reply, call *ipc.Call, asked clock.Time) (last stri
 		latest = clock.Never
 	}
 
+	records, inStep := n.findRecords(r.ctx, call)
+	if call.Owner != "" { // only a record has one
+		sources = nil
+	}
 	members := make([]targets, len(sources))
 	var asking sync.WaitGroup
 	for i, s := range sources {
@@ -88,19 +92,27 @@ func (n *Node) serveBreak(r *reply, call *ipc.Call, asked clock.Time) (last stri
 		}
 	}
 	chosen, spared := chooseTargets(members, call.Token, latest)
+	chosen = n.pairUp(call.Name, records, chosen, members)
+	for _, record := range records {
+		if !r.session.May(record.Identity) {
+			return "", n.deny(by, fmt.Sprintf("break a lock of another user (%s on %s)", record.User, record.Host))
+		}
+	}
 	for _, t := range chosen {
 		if t.forbidden != "" {
 			return "", n.deny(by, fmt.Sprintf("break a lock of another user (%s)", t.forbidden))
 		}
 		t.from.chosen = append(t.from.chosen, t.id)
 	}
-	if len(chosen) == 0 && spared {
+	switch none := len(chosen)+len(records) == 0; {
+	case none && spared:
 		return "", fmt.Errorf("%q changed hands about when the break was asked, and its new holder was spared", call.Name)
-	}
-	if len(chosen) > 0 {
+	case none && !inStep && !slices.ContainsFunc(members, func(m targets) bool { return m.err != nil }):
+		return "", unavailable("this agent may not know of every hold, so nothing was broken: " + n.status().Problem)
+	case !none:
 		n.log.Warn().Str("lock", call.Name).Str("user", by.User).Str("host", by.Host).Msg("an operator asked to break a lock")
 	}
-	return n.breakTargets(r, members, question{Kind: askBreak, Filter: listing.Filter{Name: call.Name}, HoldersOnly: true, Act: by})
+	return n.breakTargets(r, members, records, question{Kind: askBreak, Filter: listing.Filter{Name: call.Name}, HoldersOnly: true, Act: by})
 }
 
 // findTargets lists a member's holders.
@@ -114,7 +126,7 @@ func (n *Node) findTargets(ctx context.Context, m *targets, call *ipc.Call, by *
 			if call.Host != "" && r.Host != call.Host { // any member may serve that host's clients
 				return nil
 			}
-			t := target{from: m, id: r.ID, token: r.Token, mode: strings.Clone(r.Mode), slot: r.Slot, entered: page.arrived.Add(-r.Age)}
+			t := target{from: m, id: r.ID, token: r.Token, mode: strings.Clone(r.Mode), hold: strings.Clone(r.Hold), slot: r.Slot, entered: page.arrived.Add(-r.Age)}
 			if !by.May(r.User) || by.User == unknownUser && !by.Admin {
 				t.forbidden = r.User + " on " + r.Host
 			}
@@ -180,7 +192,7 @@ func chooseTargets(members []targets, token uint64, latest clock.Time) (chosen [
 }
 
 // breakTargets is the second round. Once begun, it goes on without its client.
-func (n *Node) breakTargets(r *reply, members []targets, q question) (last string, err error) {
+func (n *Node) breakTargets(r *reply, members []targets, records breaking, q question) (last string, err error) {
 	if err := r.ctx.Err(); err != nil {
 		return "", err
 	}
@@ -189,6 +201,14 @@ func (n *Node) breakTargets(r *reply, members []targets, q question) (last strin
 	var report jsonFormat
 	var text []byte
 	var unsent error
+	reported := map[string]bool{} // the holds of runs
+	add := func(row *listing.Row) {
+		text = report.row(text, row)
+		if len(text) >= partSize {
+			unsent = cmp.Or(unsent, r.sendPaced(patience, string(text)))
+			text = text[:0]
+		}
+	}
 	silent := []string{}
 	for i := range members {
 		m := &members[i]
@@ -201,16 +221,22 @@ func (n *Node) breakTargets(r *reply, members []targets, q question) (last strin
 			}
 			for row, err := range broken.all() {
 				if err == nil {
-					text = report.row(text, row)
+					reported[row.Hold] = true
+					add(row)
 				}
-			}
-			if len(text) >= partSize {
-				unsent = cmp.Or(unsent, r.sendPaced(patience, string(text)))
-				text = text[:0]
 			}
 		}
 		if m.err != nil {
 			silent = append(silent, m.name)
+		}
+	}
+	ended, err := n.endRecords(q.Filter.Name, records)
+	if err != nil {
+		return "", err
+	}
+	for i := range ended {
+		if !reported[ended[i].Hold] {
+			add(&ended[i])
 		}
 	}
 	if unsent != nil {

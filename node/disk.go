@@ -141,6 +141,10 @@ func (n *Node) saveLast() error {
 	if n.site == nil {
 		return nil
 	}
+	return errors.Join(n.closeLedger(), n.saveLastState())
+}
+
+func (n *Node) saveLastState() error {
 	n.mu.Lock()
 	state, changed := n.site.Members.Unsaved()
 	left, failed := n.left, n.err != nil

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"time"
 
@@ -27,7 +28,9 @@ const (
 type feed struct {
 	filter  listing.Filter
 	opening uint64
+	records bool // it follows the ledger's records, and not the claims
 	news    []news
+	changed map[string]bool // the names whose records are news
 	size    int
 	missed  bool
 	ready   chan struct{}
@@ -69,11 +72,12 @@ func (f *feed) wake() {
 func (all *feeds) takeNews(f *feed) []news {
 	taken := f.news
 	all.size -= f.size
-	f.news, f.size = nil, 0
+	f.news, f.changed, f.size = nil, nil, 0
 	return taken
 }
 
-func (n *Node) openFeed(id questionID, opening uint64, filter listing.Filter) answer {
+func (n *Node) openFeed(id questionID, q *question) answer {
+	filter, opening := q.Filter, q.Opening
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	all := &n.feeds
@@ -84,7 +88,7 @@ func (n *Node) openFeed(id questionID, opening uint64, filter listing.Filter) an
 	if len(all.byID) >= maxFeeds {
 		return answer{Error: "it has too many watchers"}
 	}
-	f := &feed{filter: filter, opening: opening, ready: make(chan struct{}, 1), expiry: time.AfterFunc(feedLife, func() { n.closeFeed(id) })}
+	f := &feed{filter: filter, opening: opening, records: q.Records, ready: make(chan struct{}, 1), expiry: time.AfterFunc(feedLife, func() { n.closeFeed(id) })}
 	all.byID[id] = f
 	all.byFilter[f.key()] = append(all.byFilter[f.key()], f)
 	if filter.Name == "" {
@@ -127,33 +131,82 @@ func (n *Node) feedLocked(change core.Change, now clock.Time) {
 		return
 	}
 	for name := range namesOf(change.Claim) {
-		n.addNewsLocked(listing.Filter{Name: name}, name, change, now)
-		for length := range n.feeds.prefixLengths {
-			if length <= len(name) {
-				n.addNewsLocked(listing.Filter{Prefix: name[:length]}, name, change, now)
+		for f := range n.feeds.wanting(name, false) {
+			row := n.describeLocked(change.Claim, listing.Key{Name: name, ID: change.Claim.ID}, now)
+			if change.Kind == core.Freed {
+				row.Kind = listing.Freed
+			}
+			f.news = append(f.news, news{row, now})
+			n.feeds.grow(f, rowSize(&row))
+		}
+	}
+}
+
+// noteRecords tells the feeds of records which names have changed, or that any may have.
+func (all *feeds) noteRecords(names []string, replaced bool) {
+	if replaced {
+		for _, f := range all.byID {
+			if f.records {
+				all.grow(f, maxNews+1)
+			}
+		}
+	}
+	for _, name := range names {
+		for f := range all.wanting(name, true) {
+			if f.changed == nil {
+				f.changed = map[string]bool{}
+			}
+			if !f.changed[name] {
+				f.changed[name] = true
+				all.grow(f, rowOverhead+len(name))
 			}
 		}
 	}
 }
 
-func (n *Node) addNewsLocked(key listing.Filter, name string, change core.Change, now clock.Time) {
-	all := &n.feeds
-	for _, f := range all.byFilter[key] {
-		if f.missed || !f.filter.Matches(name) {
-			continue
+// wanting yields the feeds of claims, or those of records, that take news of a name.
+func (all *feeds) wanting(name string, records bool) iter.Seq[*feed] {
+	return func(yield func(*feed) bool) {
+		under := func(key listing.Filter) bool {
+			for _, f := range all.byFilter[key] {
+				if f.records == records && !f.missed && f.filter.Matches(name) && !yield(f) {
+					return false
+				}
+			}
+			return true
 		}
-		row := n.describeLocked(change.Claim, listing.Key{Name: name, ID: change.Claim.ID}, now)
-		if change.Kind == core.Freed {
-			row.Kind = listing.Freed
+		more := under(listing.Filter{Name: name})
+		for length := range all.prefixLengths {
+			more = more && (length > len(name) || under(listing.Filter{Prefix: name[:length]}))
 		}
-		f.news = append(f.news, news{row, now})
-		f.size += rowSize(&row)
-		all.size += rowSize(&row)
-		if f.size > maxNews || all.size > maxAllNews {
-			all.takeNews(f)
-			f.missed = true
+	}
+}
+
+// grow counts a feed's latest news.
+func (all *feeds) grow(f *feed, size int) {
+	f.size += size
+	all.size += size
+	if f.size > maxNews || all.size > maxAllNews {
+		all.takeNews(f)
+		f.missed = true
+	}
+	f.wake()
+}
+
+// describeChangedLocked makes news of the changed names: their records go, and the present ones come.
+func (n *Node) describeChangedLocked(f *feed) {
+	now, size := boottime.Now(), 0
+	for name := range f.changed {
+		f.news = append(f.news, news{listing.Row{Kind: listing.Freed, Key: listing.Key{Name: name}}, now})
+		for record := range n.firmRecordsLocked(name) {
+			row := n.describeRecordLocked(name, record, now)
+			f.news = append(f.news, news{row, now})
+			size += rowSize(&row)
+			if size > maxPage {
+				n.feeds.grow(f, size)
+				return
+			}
 		}
-		f.wake()
 	}
 }
 
@@ -173,6 +226,7 @@ func (n *Node) awaitNews(ctx context.Context, id questionID, opening uint64) ans
 		return answer{Error: "it is stopping"}
 	}
 	n.mu.Lock()
+	n.describeChangedLocked(f)
 	taken, missed := n.feeds.takeNews(f), f.missed
 	n.mu.Unlock()
 	rows, now := make([]listing.Row, len(taken)), boottime.Now()

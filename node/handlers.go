@@ -15,6 +15,8 @@ func (n *Node) requestHandler() {
 			for i := range frames {
 				if f := &frames[i]; f.Class == wire.LockFrame {
 					n.site.Receive(lockMessage(from, f), now)
+				} else if f.Class == wire.LedgerFrame {
+					n.site.ReceiveLedger(from.ID, f.Ledger, now)
 				} else if view := f.Member.View; view != nil && core.CheckAlgorithm(view.Algorithm) != nil {
 					n.failLocked(fmt.Errorf("the cluster uses the algorithm %q; upgrade this agent", view.Algorithm))
 				} else {
@@ -33,6 +35,8 @@ func (n *Node) replyHandler() {
 			for i := range frames {
 				if f := &frames[i]; f.Class == wire.LockFrame {
 					n.site.Receive(lockMessage(from, f), now)
+				} else if f.Class == wire.LedgerFrame {
+					n.site.ReceiveLedger(from.ID, f.Ledger, now)
 				} else {
 					n.site.ReceiveMember(from.ID, f.Member, now)
 				}

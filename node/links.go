@@ -52,9 +52,10 @@ func (l links) Receive(peer *wire.Identity, frames []wire.Frame) {
 // inboxFor returns the inbox of a frame's handler, or nil if it is not for the state machine.
 func (n *Node) inboxFor(f *wire.Frame) *inbox {
 	switch {
-	case f.Class == wire.LockFrame && f.Lock.Kind.IsAnswer(), f.Class == wire.MemberFrame && f.Member.Kind.IsAnswer():
+	case f.Class == wire.LockFrame && f.Lock.Kind.IsAnswer(), f.Class == wire.MemberFrame && f.Member.Kind.IsAnswer(),
+		f.Class == wire.LedgerFrame && f.Ledger.Kind.IsAnswer():
 		return &n.replies
-	case f.Class == wire.LockFrame, f.Class == wire.MemberFrame:
+	case f.Class == wire.LockFrame, f.Class == wire.MemberFrame, f.Class == wire.LedgerFrame:
 		return &n.requests
 	}
 	return nil

@@ -30,6 +30,8 @@ type merger struct {
 	line    listing.Line
 	row     listing.Row
 	silent  []string
+	// running is the holds of the claims that were passed on for the present name.
+	running map[string]bool
 }
 
 // cursor is a place in one member's rows.
@@ -47,14 +49,13 @@ type fetched struct {
 	err error
 }
 
-func (n *Node) newMerger(filter listing.Filter, holdersOnly bool) (*merger, error) {
-	sources, err := n.sources()
-	m := &merger{node: n, silent: []string{}}
+func (n *Node) newMerger(sources []source, filter listing.Filter, holdersOnly bool) *merger {
+	m := &merger{node: n, silent: []string{}, running: map[string]bool{}}
 	for _, s := range sources {
 		first := question{Kind: askPage, Filter: filter, HoldersOnly: holdersOnly, Bytes: listingBytes / 2 / len(sources)}
 		m.cursors = append(m.cursors, &cursor{source: s, next: first})
 	}
-	return m, err
+	return m
 }
 
 // fetch asks for a cursor's next page, so that it comes while this one is used.
@@ -83,9 +84,9 @@ func (m *merger) resume(ctx context.Context) {
 func (m *merger) pause() {
 	for _, c := range m.cursors {
 		c.coming, c.page, c.head, c.next.After = nil, answer{}, listing.Row{}, listing.Key{}
-		c.taken.Name = strings.Clone(c.taken.Name)
+		c.taken.Name, c.taken.Hold = strings.Clone(c.taken.Name), strings.Clone(c.taken.Hold)
 	}
-	m.row = listing.Row{}
+	m.row = listing.Row{Key: listing.Key{Name: strings.Clone(m.row.Name)}}
 	m.line.Detach()
 }
 
@@ -116,12 +117,32 @@ func (m *merger) advance(ctx context.Context, c *cursor) error {
 }
 
 // take returns the next row, which is good until the next call, or nil at the end.
+// It leaves out the record of a run that is listed itself.
 func (m *merger) take(ctx context.Context) *listing.Row {
-	var first *cursor
+	for first := m.first(ctx); first != nil; first = m.first(ctx) {
+		if first.head.Name != m.row.Name {
+			clear(m.running)
+		}
+		m.row, first.taken, first.head.Kind = first.head, first.head.Key, ""
+		if m.row.IsRecord() && m.running[m.row.Hold] {
+			continue
+		}
+		if !m.row.IsRecord() && m.row.Hold != "" {
+			m.running[strings.Clone(m.row.Hold)] = true
+		}
+		m.line.Add(&m.row)
+		return &m.row
+	}
+	return nil
+}
+
+// first returns the cursor that has the next row, or nil.
+func (m *merger) first(ctx context.Context) (first *cursor) {
 	m.cursors = slices.DeleteFunc(m.cursors, func(c *cursor) bool {
 		if c.head.Kind == "" && m.advance(ctx, c) != nil {
 			m.silent = append(m.silent, c.name)
 			slices.Sort(m.silent)
+			m.silent = slices.Compact(m.silent)
 			return true
 		}
 		if c.head.Kind != "" && (first == nil || before(&c.head, &first.head)) {
@@ -129,16 +150,15 @@ func (m *merger) take(ctx context.Context) *listing.Row {
 		}
 		return c.head.Kind == ""
 	})
-	if first == nil {
-		return nil
-	}
-	m.row, first.taken, first.head.Kind = first.head, first.head.Key, ""
-	m.line.Add(&m.row)
-	return &m.row
+	return first
 }
 
+// before puts a name's records between its other holders and its waiters.
 func before(a, b *listing.Row) bool {
-	return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(a.Seq, b.Seq), cmp.Compare(b.Age, a.Age)) < 0
+	if order := cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(a.Seq, b.Seq)); order != 0 {
+		return order < 0
+	}
+	return b.IsRecord() || !a.IsRecord() && a.Age > b.Age
 }
 
 // admitListing waits for a client's turn to have pages in memory.
@@ -158,7 +178,8 @@ func (n *Node) admitListing(r *reply) (done func(), err error) {
 
 // serveListing sends a client the cluster's holders and waiters.
 func (n *Node) serveListing(r *reply, filter listing.Filter, f format) (last string, err error) {
-	m, err := n.newMerger(filter, false)
+	sources, err := n.listingSources()
+	m := n.newMerger(sources, filter, false)
 	for last == "" && err == nil {
 		err = r.awaitRoom(r.ctx)
 		if err == nil {
@@ -203,11 +224,13 @@ func (n *Node) sendWhileRead(r *reply, m *merger, f format) (last string, err er
 }
 
 // locks returns a sample of the cluster's holders, which is empty only if it has none.
+// The ledger's records are not among them.
 func (n *Node) locks(name string) (client.Listing, error) {
-	m, err := n.newMerger(listing.Filter{Name: name}, true)
+	sources, err := n.sources()
 	if err != nil {
 		return client.Listing{}, err
 	}
+	m := n.newMerger(sources, listing.Filter{Name: name}, true)
 	m.resume(n.ctx)
 	var locks []client.LockInfo
 	if row := m.take(n.ctx); row != nil {

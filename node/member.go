@@ -27,6 +27,8 @@ type member struct {
 	gossip  *gossip.Gossip
 	mesh    *wire.Mesh
 
+	ledgerState
+
 	saves    chan struct{}  // wakes saveChanges
 	saving   sync.WaitGroup // apart from the other tasks, since a disk can hang
 	ordering sync.Mutex     // one operator's order at a time

@@ -94,7 +94,7 @@ func (n *Node) processLocked() uint64 {
 const rowOverhead = 80 // about the bytes of a line's numbers and short words
 
 func rowSize(r *listing.Row) int {
-	size := rowOverhead + len(r.Name) + len(r.Host) + len(r.User) + len(r.Command) + len(r.Label)
+	size := rowOverhead + len(r.Name) + len(r.Host) + len(r.User) + len(r.Command) + len(r.Label) + len(r.Owner) + len(r.Hold)
 	for _, host := range r.Hosts {
 		size += len(host) + 1
 	}
@@ -132,6 +132,7 @@ func (n *Node) describeLocked(c *core.Claim, key listing.Key, now clock.Time) li
 	if key.Seq != 0 {
 		return r
 	}
+	r.Hold = holdOf(c.RecordOwner())
 	r.Kind, r.Token, r.Slot, r.Age = listing.Holder, c.Token, c.Slot, c.Age(now)
 	switch {
 	case c.State == core.Revoked || c.State == core.Orphaned || c.State == core.Lapsed || c.State == core.Spent:

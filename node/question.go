@@ -64,6 +64,7 @@ type question struct {
 	Kind   questionKind   `json:"kind"`
 	Filter listing.Filter `json:"filter,omitzero"`
 
+	Records     bool        `json:"records,omitempty"` // and not claims
 	HoldersOnly bool        `json:"holders_only,omitempty"`
 	After       listing.Key `json:"after,omitzero"`
 	Index       clock.Time  `json:"index,omitempty"` // from the last page
@@ -129,6 +130,8 @@ type source struct {
 	id   membership.ID
 	name string
 	self bool
+	// records says that it is asked for the ledger's records, and not for its claims.
+	records bool
 }
 
 // sources returns the members that can have claims, and this node.
@@ -138,7 +141,7 @@ func (n *Node) sources() ([]source, error) {
 	if n.view == nil {
 		return nil, unavailable(n.problemLocked())
 	}
-	all := []source{{n.site.Members.ID(), n.name, true}}
+	all := []source{{id: n.site.Members.ID(), name: n.name, self: true}}
 	for _, m := range n.view.Members {
 		if m.State != membership.Down && m.ID != all[0].id {
 			all = append(all, source{id: m.ID, name: m.Name})
@@ -149,6 +152,7 @@ func (n *Node) sources() ([]source, error) {
 
 // ask returns a member's answer.
 func (n *Node) ask(ctx context.Context, to source, q *question) (a answer, err error) {
+	q.Records = to.records
 	if to.self {
 		a = n.answer(ctx, to.id, q)
 	} else {
@@ -229,11 +233,14 @@ func (n *Node) answerPeer(peer membership.ID, asked *wire.Exchange) {
 func (n *Node) answer(ctx context.Context, asker membership.ID, q *question) (a answer) {
 	switch feed := (questionID{asker, q.Feed}); q.Kind {
 	case askPage:
+		if q.Records {
+			return n.recordsPage(ctx, q)
+		}
 		a = n.page(q)
 	case askBreak:
 		a = n.breakClaims(q)
 	case askOpen:
-		a = n.openFeed(feed, q.Opening, q.Filter)
+		a = n.openFeed(feed, q)
 	case askNews:
 		a = n.awaitNews(ctx, feed, q.Opening)
 	case askClose:

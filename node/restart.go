@@ -58,6 +58,9 @@ func (n *Node) replace(r *reply) error {
 	if err := n.checkRestart(ctx); err != nil {
 		return err
 	}
+	if err := n.rewriteLedger(ctx); err != nil {
+		return err
+	}
 	checked := boottime.Now()
 	if err := n.awaitAdmissible(ctx); err != nil {
 		return err

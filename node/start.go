@@ -60,6 +60,7 @@ func Start(config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	n.saving.Go(func() { n.saveChanges(n.found(state, keys), keys) })
+	n.saving.Go(n.saveLedger)
 	n.startHistory()
 	n.tasks.Go(func() { n.keepInTouch(sponsors) })
 	return n, nil
@@ -67,8 +68,12 @@ func Start(config Config) (_ *Node, err error) {
 
 // listen opens the node's socket and port, and stores the state that counts this start.
 func (n *Node) listen(state membership.State, keys wire.Keyring) error {
-	err := n.openPort(state)
+	records, err := n.dir.LoadLedger(state.ID)
 	if err != nil {
+		return err
+	}
+	n.ledgerFile, n.ledgerSaves = n.dir.LedgerWriter(state.ID), make(chan struct{}, 1)
+	if err := n.openPort(state); err != nil {
 		return err
 	}
 	if err := n.openSocket(); err != nil {
@@ -81,7 +86,7 @@ func (n *Node) listen(state membership.State, keys wire.Keyring) error {
 	n.founder = founding.New(state, n.Addr(), n.config.terms())
 	members := membership.New(state, n.Addr(), rand.Uint32(), boottime.Now())
 	self := wire.Identity{ID: state.ID, Process: members.Incarnation(), Addr: n.Addr()}
-	n.site, n.incarnation = core.New(members, ledger.New(state.ID, ledger.Copy{}, boottime.Now()), lock.MaxCounter, now()), members.Incarnation()
+	n.site, n.incarnation = core.New(members, ledger.New(state.ID, records, boottime.Now()), lock.MaxCounter, now()), members.Incarnation()
 	n.mesh, err = wire.NewMesh(self, keys, links{n}, n.log)
 	if err != nil {
 		return err

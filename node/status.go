@@ -34,6 +34,7 @@ func (n *Node) status() client.Status {
 	}
 	s.Ready = s.Problem == ""
 	s.Held, s.Waiting = n.site.Counts()
+	s.Ledger = n.ledgerStatusLocked()
 	for kind, count := range n.sent {
 		if !lock.Kind(kind).IsAccount() {
 			s.Sent[lock.Kind(kind).String()] = count

@@ -12,7 +12,6 @@ import (
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/clock/boottime"
 	"github.com/ralock/ralock/internal/listing"
-	"github.com/ralock/ralock/membership"
 )
 
 // A watch follows the holders of one filter for all of this node's watchers of it
@@ -60,13 +59,14 @@ type watch struct {
 	watchers int // under the mutex of watches
 
 	mu        sync.Mutex
-	followers map[membership.ID]*follower
+	followers map[source]*follower
 	board     *listing.Board
 	counted   int      // the board's part of watches.bytes
 	shown     []string // the latest listings
 	serial    int      // how many there have been
 	digest    uint64
 	changed   chan struct{} // closed at the next
+	timer     *time.Timer   // for a change that needs no news
 }
 
 // follower is a watch's link to one member.
@@ -78,12 +78,20 @@ type follower struct {
 	heard, silent bool
 }
 
+// onBoard returns the member that the follower's rows are posted as.
+func (f *follower) onBoard() uint64 {
+	if f.records {
+		return listing.Ledger
+	}
+	return uint64(f.id)
+}
+
 // joinWatch returns the watch of a filter, which lasts until all have left.
 func (n *Node) joinWatch(filter listing.Filter) (w *watch, leave func(), err error) {
 	all := n.watches
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	sources, err := n.sources()
+	sources, err := n.listingSources()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -92,7 +100,7 @@ func (n *Node) joinWatch(filter listing.Filter) (w *watch, leave func(), err err
 		if most := maxFollowers / max(len(sources), 4); len(all.byFilter) >= most {
 			return nil, nil, fmt.Errorf("this agent already watches %d different names and prefixes, which is the limit", most)
 		}
-		w = &watch{node: n, filter: filter, followers: map[membership.ID]*follower{}, board: listing.NewBoard(), changed: make(chan struct{})}
+		w = &watch{node: n, filter: filter, followers: map[source]*follower{}, board: listing.NewBoard(), changed: make(chan struct{})}
 		w.ctx, w.end = context.WithCancelCause(n.ctx)
 		w.follow(sources)
 		if len(all.byFilter) == 0 {
@@ -135,7 +143,7 @@ func (n *Node) keepWatchesInView(ctx context.Context) {
 		n.mu.Unlock()
 
 		n.watches.mu.Lock()
-		sources, _ := n.sources()
+		sources, _ := n.listingSources()
 		for _, w := range n.watches.byFilter {
 			w.follow(sources)
 		}
@@ -153,18 +161,20 @@ func (n *Node) keepWatchesInView(ctx context.Context) {
 func (w *watch) follow(sources []source) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for id, f := range w.followers {
+	for _, f := range w.followers {
 		if !slices.Contains(sources, f.source) {
 			f.stop()
-			delete(w.followers, id)
-			w.board.Clear(uint64(id))
+			delete(w.followers, f.source)
+			if !f.records { // those stand until their next source has listed them
+				w.board.Clear(f.onBoard())
+			}
 		}
 	}
 	for _, s := range sources {
-		if w.followers[s.id] == nil {
+		if w.followers[s] == nil {
 			ctx, stop := context.WithCancel(w.ctx)
 			f := &follower{source: s, stop: stop, feed: rand.Uint64()} // an earlier process of this node may have left feeds
-			w.followers[s.id] = f
+			w.followers[s] = f
 			w.node.clientWork.Go(func() { w.keepFollowing(ctx, f) })
 		}
 	}
@@ -247,9 +257,9 @@ func (w *watch) list(ctx context.Context, f *follower, silence *time.Timer) erro
 	}
 	silence.Stop()
 	w.update(ctx, func() {
-		w.board.Clear(uint64(f.id))
+		w.board.Clear(f.onBoard())
 		for _, h := range holders {
-			w.board.Post(uint64(f.id), h.Row, h.at)
+			w.board.Post(f.onBoard(), h.Row, h.at)
 		}
 		all.bytes.Add(int64(-size))
 		size = 0
@@ -273,15 +283,15 @@ func (w *watch) takeNews(ctx context.Context, f *follower) (missed bool, err err
 		rows = append(rows, row)
 	}
 	w.update(ctx, func() {
-		oneByOne := len(rows) <= fewChanges && w.board.Size() <= largeBoard
+		oneByOne := !f.records && len(rows) <= fewChanges && w.board.Size() <= largeBoard
 		for i, row := range rows {
 			// The rows of one change are those of one claim's names.
 			if oneByOne && i > 0 && (row.ID != rows[i-1].ID || row.Kind != rows[i-1].Kind) {
 				w.showLocked()
 			}
-			w.board.Post(uint64(f.id), row, news.arrived)
+			w.board.Post(f.onBoard(), row, news.arrived)
 		}
-		if w.board.Heard(uint64(f.id)) || len(rows) > 0 || f.silent {
+		if w.board.Heard(f.onBoard()) || len(rows) > 0 || f.silent {
 			f.silent = false
 			w.showLocked()
 		}
@@ -308,6 +318,9 @@ func (w *watch) showLocked() {
 		}
 	}
 	text, digest := w.board.Render(w.silentLocked(), boottime.Now())
+	if at := w.board.NextChange(); at != clock.Never {
+		w.showAtLocked(at)
+	}
 	if digest == w.digest {
 		return
 	}
@@ -325,6 +338,13 @@ func (w *watch) showLocked() {
 	w.changed = make(chan struct{})
 }
 
+func (w *watch) showAtLocked(at clock.Time) {
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+	w.timer = time.AfterFunc(boottime.Until(at), func() { w.update(w.ctx, w.showLocked) })
+}
+
 func (w *watch) silentLocked() (names []string) {
 	for _, f := range w.followers {
 		if f.silent {
@@ -332,5 +352,5 @@ func (w *watch) silentLocked() (names []string) {
 		}
 	}
 	slices.Sort(names)
-	return names
+	return slices.Compact(names)
 }

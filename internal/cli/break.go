@@ -57,7 +57,11 @@ func breakLock(c *cli.Context, agent *client.Client, which client.Selector) erro
 	broken, err := agent.BreakHolders(c.Context, name, which)
 	for _, l := range broken.Locks {
 		for _, h := range l.Holders {
-			fmt.Fprintf(c.App.Writer, "Took %q from %s (pid %d) on %s.\n", name, inert(h.Command), h.PID, inert(h.Host))
+			holder := fmt.Sprintf("%s (pid %d)", h.Command, h.PID)
+			if h.Owner != "" {
+				holder = "the owner " + h.Owner + ", who acquired it"
+			}
+			fmt.Fprintf(c.App.Writer, "Took %q from %s on %s.\n", name, inert(holder), inert(h.Host))
 		}
 	}
 	switch {

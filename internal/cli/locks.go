@@ -174,7 +174,7 @@ type lockTable struct{ table }
 
 func newLockTable(out *bufio.Writer) *lockTable {
 	t := &lockTable{table{out: out}}
-	_ = t.addRow("LOCK", "STATE", "MODE", "HOST", "PID", "USER", "COMMAND", "AGE", "TOKEN", "WAITS FOR", "SLOT", "EXPIRES", "LABEL")
+	_ = t.addRow("LOCK", "STATE", "MODE", "HOST", "PID", "USER", "COMMAND", "AGE", "TOKEN", "WAITS FOR", "SLOT", "EXPIRES", "OWNER", "LABEL")
 	return t
 }
 
@@ -208,7 +208,7 @@ func (t *lockTable) addClaim(name, state string, c *client.Claim) error {
 	if age > time.Minute {
 		age = age.Round(time.Second)
 	}
-	row := [...]string{name, state, mode, c.Host, strconv.Itoa(c.PID), c.User, c.Command, age.String(), token, nameList(c.WaitsFor), slot, expires, c.Label}
+	row := [...]string{name, state, mode, c.Host, strconv.Itoa(c.PID), c.User, c.Command, age.String(), token, nameList(c.WaitsFor), slot, expires, c.Owner, c.Label}
 	for i, cell := range row {
 		row[i] = cmp.Or(cell, "-")
 	}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -32,9 +33,41 @@ func recoverCommand() *cli.Command {
 			}
 			survivors, _ := byReach(members)
 			fmt.Fprintf(c.App.Writer, "Recovered. The cluster is now %s.\n", nameList(survivors))
-			return nil
+			return listKept(c, agent)
 		}),
 	}
+}
+
+// listKept shows the holds that have come through a recovery.
+func listKept(c *cli.Context, agent *client.Client) error {
+	const most = 100
+	var shown []client.LockInfo
+	count := 0
+	for lock, err := range agent.List(c.Context, client.Filter{}) {
+		if err != nil {
+			return fmt.Errorf("the cluster has recovered, but its holds could not be listed; see `ralock locks`: %w", err)
+		}
+		lock.Holders = slices.DeleteFunc(lock.Holders, func(h client.Claim) bool { return h.Owner == "" && h.Kept == "" })
+		lock.Waiters = nil
+		if count < most && len(lock.Holders) > 0 {
+			shown = append(shown, lock)
+		}
+		count += len(lock.Holders)
+	}
+	out := bufio.NewWriter(c.App.Writer)
+	fmt.Fprintf(out, "Holds kept: %d. If no survivor had the last change, a hold may be missing, or a released one back.\n", count)
+	if count > 0 {
+		table := newLockTable(out)
+		for i := range shown {
+			_ = table.add(&shown[i]) // Flush reports it
+			count -= len(shown[i].Holders)
+		}
+		table.end(nil, false)
+	}
+	if count > 0 {
+		fmt.Fprintf(out, "`ralock locks` shows the other %d.\n", count)
+	}
+	return out.Flush()
 }
 
 func confirmRecovery(c *cli.Context, agent *client.Client) error {

@@ -95,6 +95,11 @@ func statusRows(s client.Status) (rows [][]string) {
 	add("Lease", "%v, %v left", s.Lease.Duration(), s.LeaseLeft.Duration().Round(10*time.Millisecond))
 	add("Holders", "survive an outage of %v, and get %v to clean up", s.Outage.Duration(), s.Grace.Duration())
 	add("Locks", "%d held, %d waiting", s.Held, s.Waiting)
+	if l := s.Ledger; l != (client.LedgerStatus{}) { // an older agent has none
+		add("Ledger", "%d holds, %d marks of periods, %.0f%% full", l.Holds, l.Marks, 100*l.Used)
+		add("Ledger keeper", "%s", l.Keeper)
+		add("Ledger disk", "%s", l.Error)
+	}
 	add("Clients", "%d", s.Clients)
 
 	var sent []string

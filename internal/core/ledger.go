@@ -16,9 +16,10 @@ import (
 // ledgerUsers is the claims that the ledger's news may concern.
 type ledgerUsers struct {
 	inStep bool
-	calls  map[uint64]*Claim // those that await an answer
-	atDoor byName            // those that are barred, by the name that they are barred from
-	owners byName            // the waiters that may find a record of their own
+	calls  map[uint64]*Claim              // those that await an answer
+	others map[uint64]func(ledger.Answer) // the calls that are for no claim
+	atDoor byName                         // those that are barred, by the name that they are barred from
+	owners byName                         // the waiters that may find a record of their own
 }
 
 // byName is lists of claims.
@@ -59,6 +60,27 @@ func (s *Site) ReceiveLedger(from membership.ID, m *ledger.Message, now Now) {
 func (s *Site) LedgerSaved(now Now) {
 	s.begin(now)
 	s.Ledger.Saved(now.Lease)
+	s.finish()
+}
+
+// AskLedger submits a request of the caller's own, and returns its number. Unless it is
+// cancelled, answered is called once, within some event; it must not use the site.
+func (s *Site) AskLedger(r ledger.Request, now Now, answered func(ledger.Answer)) uint64 {
+	s.begin(now)
+	call := s.Ledger.Submit(r, now.Lease)
+	if s.users.others == nil {
+		s.users.others = map[uint64]func(ledger.Answer){}
+	}
+	s.users.others[call] = answered
+	s.finish()
+	return call
+}
+
+// CancelLedger gives up on such a request, which may still take effect.
+func (s *Site) CancelLedger(call uint64, now Now) {
+	s.begin(now)
+	delete(s.users.others, call)
+	s.Ledger.Cancel(call, now.Lease)
 	s.finish()
 }
 
@@ -121,6 +143,10 @@ func (s *Site) followLedger() {
 }
 
 func (s *Site) onAnswer(a *ledger.Answer) {
+	if answered := s.users.others[a.Call]; answered != nil {
+		delete(s.users.others, a.Call)
+		answered(*a)
+	}
 	c := s.users.calls[a.Call]
 	if c == nil {
 		return

@@ -92,8 +92,11 @@ func (m *Machine) saveSoon(applied *Batch, now clock.Time) {
 // Dirty reports whether it is time to store Unsaved.
 func (m *Machine) Dirty() bool { return m.disk.wanted > m.disk.saved }
 
-// SaveWhole makes the next delta whole, whenever there is one.
-func (m *Machine) SaveWhole() { m.disk.startOver() }
+// SaveWhole says that the disk needs the whole copy again.
+func (m *Machine) SaveWhole() {
+	m.disk.startOver()
+	m.saveNow()
+}
 
 // Unsaved returns what the disk lacks, if anything, in constant time. The caller
 // stores it, one at a time, and then calls Saved; after a failure it asks again.

@@ -11,8 +11,8 @@ import (
 
 func TestARowSurvivesItsLineAndLaterColumns(t *testing.T) {
 	want := Row{
-		Kind: Waiter, Hosts: []string{"a", "b"}, Key: Key{"n é", 1<<64 - 1, 2}, Host: "h", User: "u", Command: "c", Label: `"l"`,
-		Mode: Limited, Kept: "k", PID: 3, Limit: 4, Slot: 5, Token: 6, Age: 7, Expires: 8,
+		Kind: Waiter, Hosts: []string{"a", "b"}, Key: Key{"n é", 1<<64 - 1, 2, `"o"`}, Host: "h", User: "u", Command: "c", Label: `"l"`,
+		Mode: Limited, Kept: "k", PID: 3, Limit: 4, Slot: 5, Token: 6, Age: 7, Expires: 8, Owner: "o", Unfinished: true,
 	}
 	line := strings.TrimSuffix(string(want.Append(nil)), "\n")
 	var got Row

@@ -17,7 +17,7 @@ type Kind string
 const (
 	Holder  Kind = "holder"
 	Waiter  Kind = "waiter"
-	Freed   Kind = "freed"   // between agents: a holder has gone
+	Freed   Kind = "freed"   // between agents: a holder has gone, or with no ID all the records of a name
 	End     Kind = "end"     // the listing is over; Hosts did not answer
 	Discard Kind = "discard" // forget the lines since the last End
 )
@@ -29,28 +29,35 @@ const (
 	Limited   = "limit"
 )
 
-// Row is a claim on one name. None of its text has a control character.
+// Row is a claim on one name, or a record of the ledger. None of its text has a control character.
 type Row struct {
 	Kind Kind
 	// Hosts are those that a waiter waits for.
 	Hosts []string
 	Key
 	Host, User, Command, Label string
-	Mode, Kept                 string
+	Mode, Kept, Owner          string
 	PID, Limit, Slot           int
 	Token                      uint64
 	Age                        time.Duration
 	Expires                    int64 // in Unix milliseconds, or 0
+	// Unfinished marks the record of a run whose outcome is not recorded.
+	Unfinished bool
 }
+
+// IsRecord reports whether the row comes from the ledger.
+func (r *Row) IsRecord() bool { return r.ID == 0 }
 
 // Key orders one member's rows: by name, then holders, then waiters in line.
 type Key struct {
 	Name string `json:"name"`
 	Seq  uint64 `json:"seq"` // 0 for a holder
-	ID   uint64 `json:"id"`  // of the claim, within its agent's process
+	ID   uint64 `json:"id"`  // of the claim, within its agent's process; 0 for a record
+	// Hold is the same for a record and for the claims of its run. It orders only records.
+	Hold string `json:"hold,omitempty"`
 }
 
-// Compare orders keys.
+// Compare orders the keys of claims.
 func (k *Key) Compare(o *Key) int {
 	if order := strings.Compare(k.Name, o.Name); order != 0 {
 		return order
@@ -73,6 +80,11 @@ func (r *Row) Append(text []byte) []byte {
 	}
 	for _, column := range [...]uint64{uint64(r.PID), uint64(r.Limit), uint64(r.Slot), r.Token, uint64(r.Age), uint64(r.Expires), r.Seq, r.ID} {
 		text = strconv.AppendUint(append(text, '\t'), column, 10)
+	}
+	if r.Hold != "" {
+		for _, column := range [...]string{r.Owner, r.Hold, strconv.FormatBool(r.Unfinished)} {
+			text = append(append(text, '\t'), column...)
+		}
 	}
 	return append(text, '\n')
 }
@@ -100,6 +112,7 @@ func (r *Row) Parse(line string) error {
 		r.Name, r.Host, r.User, r.Command, r.Label, r.Mode, r.Kept = text(), text(), text(), text(), text(), text(), text()
 		r.PID, r.Limit, r.Slot, r.Token = int(number()), int(number()), int(number()), number()
 		r.Age, r.Expires, r.Seq, r.ID = time.Duration(number()), int64(number()), number(), number()
+		r.Owner, r.Hold, r.Unfinished = text(), text(), text() == "true"
 	}
 	return malformed
 }
@@ -115,6 +128,7 @@ type Claim[Seconds ~float64] struct {
 	Age      Seconds
 	Token    uint64
 	Label    string
+	Owner    string
 	Slot     *int
 	Kept     string
 	Expires  time.Time
@@ -125,7 +139,7 @@ type Claim[Seconds ~float64] struct {
 func ClaimOf[Seconds ~float64](r *Row) Claim[Seconds] {
 	c := Claim[Seconds]{
 		Host: r.Host, PID: r.PID, User: r.User, Command: r.Command, Mode: r.Mode, Limit: r.Limit,
-		Age: Seconds(r.Age.Milliseconds()) / 1000, Token: r.Token, Label: r.Label, Kept: r.Kept, WaitsFor: r.Hosts,
+		Age: Seconds(r.Age.Milliseconds()) / 1000, Token: r.Token, Label: r.Label, Owner: r.Owner, Kept: r.Kept, WaitsFor: r.Hosts,
 	}
 	if r.Kind == Holder && r.Mode == Limited {
 		c.Slot = new(r.Slot)

@@ -31,6 +31,12 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("ralock_clients", float64(s.Clients), "Local clients connected.")
 	gauge("ralock_holders", float64(s.Held), "Locks held through this agent.")
 	gauge("ralock_waiters", float64(s.Waiting), "Requests waiting at this agent.")
+	gauge("ralock_ledger_holds", float64(s.Ledger.Holds), "Names under a durable hold, in the whole cluster.")
+	gauge("ralock_ledger_marks", float64(s.Ledger.Marks), "Periods of --once-per that are remembered.")
+	gauge("ralock_ledger_used_ratio", s.Ledger.Used, "Share of the ledger's nearest limit that is used.")
+	gauge("ralock_ledger_in_step", oneIf(s.Ledger.InStep), "Whether this agent's copy of the ledger is up to date.")
+	gauge("ralock_ledger_waiting", float64(s.Ledger.Waiting), "Changes that this agent has asked of the ledger, not yet committed.")
+	gauge("ralock_ledger_error", oneIf(s.Ledger.Error != ""), "Whether this agent cannot store its copy of the ledger.")
 
 	suspended := prometheus.NewDesc("ralock_member_suspended", "1 for each suspended member.", []string{"member"}, nil)
 	for _, name := range s.Suspended {

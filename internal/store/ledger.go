@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -73,6 +74,12 @@ func (d *Dir) LedgerWriter(id membership.ID) *LedgerWriter {
 // to a file that it has made: damage to a part that reading does not need could
 // otherwise spread. That also gives back the room of records that have ended.
 func (w *LedgerWriter) NeedsWhole() bool { return w.db == nil }
+
+// IsGone reports whether the file has been deleted.
+func (w *LedgerWriter) IsGone() bool {
+	_, err := os.Stat(w.dir.ledgerPath())
+	return errors.Is(err, fs.ErrNotExist)
+}
 
 // Save stores a delta, whole or not at all.
 func (w *LedgerWriter) Save(delta ledger.Delta) (err error) {

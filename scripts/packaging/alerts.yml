@@ -54,6 +54,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot write its data directory, and so cannot vote."
+      - alert: RalockLedgerError
+        expr: ralock_ledger_error == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot store durable holds. If a majority cannot, none is made or ended."
+      - alert: RalockLedgerFilling
+        expr: max by (job) (ralock_ledger_used_ratio) > 0.8
+        labels: {severity: warning}
+        annotations:
+          summary: "The ledger is over 80% full. Look in `ralock locks` for holds that nobody releases."
       - alert: RalockWaitersStuck
         # The offset keeps an agent with less than an hour of samples from matching.
         expr: |
