@@ -89,6 +89,8 @@ type LedgerStatus struct {
 	InStep  bool   `json:"in_step"`
 	Keeper  string `json:"keeper,omitempty"`
 	Batches uint64 `json:"batches"`
+	// AwaitsSurvivors says that a recovery is held up by a member that was to survive it.
+	AwaitsSurvivors bool `json:"awaits_survivors,omitempty"`
 	// Waiting counts the changes that this node has asked for, and that are not committed yet.
 	Waiting int `json:"waiting"`
 	// Error is set while the node cannot store its copy.

@@ -22,7 +22,7 @@ type breaking map[string]*ledger.Record
 
 // findRecords returns the records that a call selects, and whether this node knows all.
 func (n *Node) findRecords(ctx context.Context, call *ipc.Call) (selected breaking, inStep bool) {
-	n.awaitInStep(ctx)
+	n.awaitCurrent(ctx)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	selected = breaking{}

@@ -137,7 +137,8 @@ func (n *Node) ledgerStatusLocked() client.LedgerStatus {
 	l := n.site.Ledger.Status()
 	s := client.LedgerStatus{
 		Holds: l.Records, Marks: l.Marks, Bytes: l.Bytes, InStep: l.InStep, Batches: l.Applied, Waiting: l.Requests,
-		Used: max(float64(l.Records)/ledger.MaxRecords, float64(l.Marks)/ledger.MaxMarks, float64(l.Bytes)/ledger.MaxBytes),
+		AwaitsSurvivors: n.site.Ledger.AwaitsSurvivors(),
+		Used:            max(float64(l.Records)/ledger.MaxRecords, float64(l.Marks)/ledger.MaxMarks, float64(l.Bytes)/ledger.MaxBytes),
 	}
 	if l.Keeper != 0 {
 		p, _ := n.view.Find(l.Keeper)

@@ -148,7 +148,7 @@ func (n *Node) recover() (err error) {
 	n.apply(func(now core.Now) {
 		if _, member := n.site.Members.Self(); !member {
 			err = errors.New("this node is not a member; run this on one that is")
-		} else if n.quorateLocked() {
+		} else if n.quorateLocked() && !n.site.Ledger.AwaitsSurvivors() {
 			err = errors.New("this node reaches a majority, so there is nothing to recover; `ralock force-leave` removes a member that is down")
 		} else {
 			lease = n.view.LongestLease()

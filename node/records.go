@@ -17,9 +17,13 @@ import (
 // Every member has all the ledger's records, so a listing takes them from one, as a
 // source of its own beside the members' claims.
 
-// inStepWait bounds the wait for an active node's copy to be in step. After that it
-// is listed as it stands, which is the best there is while the cluster has no majority.
-const inStepWait = 2 * time.Second
+const (
+	// inStepWait bounds the wait for an active node's copy to be in step. After that it
+	// is listed as it stands, which is the best there is while the cluster has no majority.
+	inStepWait = 2 * time.Second
+	// commitWait bounds the wait for a pending batch, which full disks can hold up for ever.
+	commitWait = 500 * time.Millisecond
+)
 
 // listingSources returns the sources of claims, and that of records.
 func (n *Node) listingSources() ([]source, error) {
@@ -42,19 +46,27 @@ func (n *Node) listingSources() ([]source, error) {
 	return append(all, records), nil
 }
 
-// awaitInStep waits for this node's copy while there is reason to expect it.
-func (n *Node) awaitInStep(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, inStepWait)
+// awaitCurrent waits until this node's copy shows all that any client has been told,
+// if there is reason to expect that. Such a change is at least pending here.
+func (n *Node) awaitCurrent(ctx context.Context) {
+	var status ledger.Status
+	inStep, cancel := context.WithTimeout(ctx, inStepWait)
 	defer cancel()
-	_ = n.await(ctx, func() bool {
-		return n.site.Ledger.InStep() || !n.site.Members.Participates() || !n.quorateLocked()
+	_ = n.await(inStep, func() bool {
+		status = n.site.Ledger.Status()
+		return status.InStep || !n.site.Members.Participates() || !n.quorateLocked()
 	})
+	if status.InStep && status.Pending {
+		committed, cancel := context.WithTimeout(ctx, commitWait)
+		defer cancel()
+		_ = n.await(committed, func() bool { return n.site.Ledger.Status().Applied != status.Applied })
+	}
 }
 
 // recordsPage is page for the ledger. Its table is in order already, and needs no index.
 func (n *Node) recordsPage(ctx context.Context, q *question) answer {
 	if q.Index == 0 {
-		n.awaitInStep(ctx)
+		n.awaitCurrent(ctx)
 	} else {
 		defer n.pager.take()()
 	}

@@ -26,9 +26,9 @@ func TestLockTableCannotDriveTheTerminal(t *testing.T) {
 	})
 	table.end(nil, false)
 	out.Flush()
-	want := `LOCK        STATE    MODE       HOST  PID  USER  COMMAND       AGE   TOKEN  WAITS FOR  SLOT  EXPIRES  LABEL
-"db\u202e"  held     exclusive  a     7    -     "x\x1b[2J\n"  1m1s  9      -          -     -        "a\u202eb"
-"db\u202e"  waiting  limit=2    b     8    ann   y             1.3s  -      a          -     -        -
+	want := `LOCK        STATE    MODE       HOST  PID  USER  COMMAND       AGE   TOKEN  WAITS FOR  SLOT  EXPIRES  OWNER  LABEL
+"db\u202e"  held     exclusive  a     7    -     "x\x1b[2J\n"  1m1s  9      -          -     -        -      "a\u202eb"
+"db\u202e"  waiting  limit=2    b     8    ann   y             1.3s  -      a          -     -        -      -
 `
 	if err != nil || text.String() != want {
 		t.Errorf("got %v and\n%s", err, &text)

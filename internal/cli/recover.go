@@ -75,10 +75,14 @@ func confirmRecovery(c *cli.Context, agent *client.Client) error {
 	if err != nil {
 		return err
 	}
+	status, err := agent.Status(c.Context)
+	if err != nil {
+		return err
+	}
 	survivors, lost := byReach(members)
 	if len(survivors) == 0 {
 		return errors.New("this agent is not a member; run this on one that is")
-	} else if len(survivors) > len(lost) {
+	} else if len(survivors) > len(lost) && !status.Ledger.AwaitsSurvivors {
 		return errors.New("this agent reaches a majority, so there is nothing to recover from; `ralock force-leave NAME` removes a member that is down")
 	}
 	fmt.Fprintf(c.App.ErrWriter, "These members go on:  %s\nThese are removed:    %s\n\n"+

@@ -66,6 +66,10 @@ func (s *Site) Problem(now clock.Time) (problem string, waitingFor []string) {
 		return "this node is waiting for a lease", silent
 	case v.Active().Len() < v.Majority():
 		return fmt.Sprintf("only %d of %d members are active, and locks need %d", v.Active().Len(), len(v.Members), v.Majority()), silent
+	case s.Ledger.AwaitsSurvivors():
+		absent := v.Names(lock.FirstPeers(len(v.Members)).Minus(v.Active()))
+		return fmt.Sprintf("the cluster was recovered, and waits for %s, which may have the newest holds; if it is gone for good, run `ralock recover` again",
+			strings.Join(absent, ", ")), absent
 	case !s.Ledger.InStep():
 		return "this node is bringing its copy of the ledger up to date", silent
 	}

@@ -27,12 +27,16 @@ func (m *Machine) onHello(from lock.Peer, msg *Message, now clock.Time) {
 		m.best = c
 	}
 	m.heard.Add(from)
-	// The survivors of a recovery are no majority of those that stored the last
-	// batch, so any one of them may be alone in having it.
-	awaitsSurvivors := m.best.stamp.Era < m.view.Era && m.active.Len() < len(m.view.Members)
-	if m.heard == m.active && !awaitsSurvivors {
+	if m.heard == m.active && !m.AwaitsSurvivors() {
 		m.elect(now)
 	}
+}
+
+// AwaitsSurvivors reports whether there is no keeper until every member is active. The
+// survivors of a recovery are no majority of those that stored the last batch, so any
+// one of them may be alone in having it.
+func (m *Machine) AwaitsSurvivors() bool {
+	return !m.active.Empty() && m.heard == m.active && m.best.stamp.Era < m.view.Era && m.active.Len() < len(m.view.Members)
 }
 
 func (m *Machine) elect(now clock.Time) {

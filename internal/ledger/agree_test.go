@@ -308,6 +308,7 @@ func TestARecoveryWaitsForEverySurvivor(t *testing.T) {
 	c.recover(A, B, C)
 	c.activate(A, B)
 	c.wantDoor(Unsure, A, B)
+	c.must(c.hosts[A].AwaitsSurvivors(), "it says why")
 	c.activateAll()
 	c.wantDoor(Held, A, B, C)
 	c.activate(A, B)

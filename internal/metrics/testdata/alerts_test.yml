@@ -117,6 +117,17 @@ tests:
       - {eval_time: 1m, expr: *firing, exp_samples: [{labels: '{alertname="RalockDiskError",instance="a"}', value: 1}]}
       - {eval_time: 2m, expr: *firing, exp_samples: []}
 
+  - name: a ledger that cannot be stored, and one that fills
+    interval: 1m
+    input_series:
+      - {series: 'ralock_ledger_error{instance="a"}', values: 0 1 1 0 0}
+      - {series: 'ralock_ledger_used_ratio{instance="a",job="ralock"}', values: 0.1 0.5 0.5 0.8 0.9}
+    promql_expr_test:
+      - {eval_time: 1m, expr: *firing, exp_samples: []}
+      - {eval_time: 2m, expr: *firing, exp_samples: [{labels: '{alertname="RalockLedgerError",instance="a"}', value: 1}]}
+      - {eval_time: 3m, expr: *firing, exp_samples: []}
+      - {eval_time: 4m, expr: *firing, exp_samples: [{labels: '{alertname="RalockLedgerFilling",job="ralock"}', value: 1}]}
+
   - name: waiters from minute 10, with and without grants
     interval: 1m
     input_series:
