@@ -37,8 +37,9 @@ func (c *cluster) addGuests() {
 	c.settle()
 }
 
-func (c *cluster) everyone() []*host { return slices.Concat(c.hosts, c.guests) }
-func (c *cluster) clientKey() string { return c.path("client.pem") }
+func (c *cluster) everyone() []*host   { return slices.Concat(c.hosts, c.guests) }
+func (c *cluster) withAgents() []*host { return append(slices.Clone(c.hosts), c.clientAgent) }
+func (c *cluster) clientKey() string   { return c.path("client.pem") }
 
 // servers returns the members' first addresses, which are all that guests know of them.
 func (c *cluster) servers() string {

@@ -53,7 +53,7 @@ func keptThrough(events ...func(*cluster)) func(*cluster, *host) time.Duration {
 }
 
 func crashInTurn(c *cluster) {
-	for _, h := range append(c.without(), c.clientAgent) {
+	for _, h := range c.withAgents() {
 		c.notef("killing and starting %s", h)
 		crash(h)
 		c.settle()
@@ -61,7 +61,7 @@ func crashInTurn(c *cluster) {
 }
 
 func restartInTurn(c *cluster) {
-	for _, h := range c.hosts {
+	for _, h := range c.withAgents() {
 		h.restart()
 	}
 	c.settle()
@@ -69,7 +69,7 @@ func restartInTurn(c *cluster) {
 
 func restartAtOnce(c *cluster) {
 	var restarts sync.WaitGroup
-	for _, h := range c.hosts {
+	for _, h := range c.withAgents() {
 		restarts.Go(h.restart)
 	}
 	restarts.Wait()
