@@ -107,7 +107,7 @@ func plan(args []string) ([][]test, error) {
 	flags.IntVar(&o.trials, "trials", 0, "trials of each scenario (5), or hosts that have each sickness in turn (all for a single event, or else 1)")
 	flags.TextVar(o.only, "only", regexp.MustCompile(""), "only the faults or scenarios whose name matches this `regexp`")
 	flags.DurationVar(&o.duration, "duration", 0, "length of soak (30m), saturated (10m) or a lasting sickness (30s; packet loss 1m)")
-	flags.BoolVar(&o.durable, "durable", false, "add durable holds, --hold-on-failure and --once-per to the load")
+	flags.BoolVar(&o.durable, "durable", false, "add durable holds, --hold-on-failure and --once-per to the load, as short does")
 	flags.BoolVar(&o.burn, "burn", true, "saturated: start two busy loops for each core")
 	flags.BoolVar(&o.timed, "timed", true, "fail on a missed time bound or a needless loss, rather than only report it")
 	flags.BoolVar(&o.keep, "keep", false, "keep the logs and histories of tests that pass")

@@ -143,7 +143,7 @@ func randomFaults(cl *cluster) {
 // fault lasts long enough for a failover.
 func shortTests(o options) (tests []test) {
 	const shares = 2
-	o.nodes, o.lease, o.timed = 3, 2*time.Second, false
+	o.nodes, o.lease, o.timed, o.durable = 3, 2*time.Second, false, true
 	for _, o.algorithm = range []string{"ra", "central"} {
 		for share := range shares {
 			tests = append(tests, test{fmt.Sprint("short-", share+1), o, func(cl *cluster) {
