@@ -126,7 +126,7 @@ tests:
       - {eval_time: 1m, expr: *firing, exp_samples: []}
       - {eval_time: 2m, expr: *firing, exp_samples: [{labels: '{alertname="RalockLedgerError",instance="a"}', value: 1}]}
       - {eval_time: 3m, expr: *firing, exp_samples: []}
-      - {eval_time: 4m, expr: *firing, exp_samples: [{labels: '{alertname="RalockLedgerFilling",job="ralock"}', value: 1}]}
+      - {eval_time: 4m, expr: *firing, exp_samples: [{labels: '{alertname="RalockLedgerFilling"}', value: 1}]}
 
   - name: waiters from minute 10, with and without grants
     interval: 1m
