@@ -55,7 +55,7 @@ func (n *Node) isFoundingLocked() bool { return n.config.BootstrapExpect > 0 && 
 // returns the state that is then on disk. The state machine has nothing to store before that.
 func (n *Node) found(state membership.State, keys wire.Keyring) membership.State {
 	const quickest, slowest = 10 * time.Millisecond, time.Second
-	var waits waitLog
+	waits := waitLog{loggedAt: n.started}
 	for pause := quickest; n.config.BootstrapExpect > 0 && state.View == nil && n.ctx.Err() == nil; {
 		step := n.founder.Review(n.askAround())
 		problem := step.Wait
@@ -69,7 +69,7 @@ func (n *Node) found(state membership.State, keys wire.Keyring) membership.State
 			pause = quickest
 			continue
 		}
-		if n.ctx.Err() == nil && waits.isNews(problem, boottime.Now(), n.started) {
+		if n.ctx.Err() == nil && waits.isDue(problem, boottime.Now()) {
 			n.log.Warn().Err(problem).Msg("cannot found or join a cluster yet")
 		}
 		select {
@@ -182,19 +182,22 @@ func mustAnswer(address netip.AddrPort, ofName []netip.AddrPort, own netip.Addr)
 	return likeOwn(address) || !slices.ContainsFunc(ofName, likeOwn)
 }
 
-// waitLog says when to log a founder's reason to wait: a new one within a second,
-// and the same one twice a minute.
+// waitLog says when to log a founder's reason to wait: once it has lasted a second,
+// and otherwise twice a minute.
 type waitLog struct {
-	text string
-	at   clock.Time
+	reason          string
+	since, loggedAt clock.Time
 }
 
-func (w *waitLog) isNews(problem error, now, started clock.Time) bool {
-	since := now.Sub(max(w.at, started))
-	if since < time.Second || problem.Error() == w.text && since < 30*time.Second {
+func (w *waitLog) isDue(problem error, now clock.Time) bool {
+	if problem.Error() != w.reason {
+		w.reason, w.since = problem.Error(), now
+	}
+	isNews := w.loggedAt < w.since && now.Sub(w.since) >= time.Second
+	if !isNews && now.Sub(w.loggedAt) < 30*time.Second {
 		return false
 	}
-	w.text, w.at = problem.Error(), now
+	w.loggedAt = now
 	return true
 }
 
