@@ -72,7 +72,7 @@ func failure(kind ipc.EventKind, why string) error {
 	case ipc.Skipped:
 		return ErrDone
 	case ipc.Exhausted:
-		return fmt.Errorf("%w: %s", ErrExhausted, why)
+		return kindOf{why, ErrExhausted}
 	case lease.TooNew:
 		return ErrOldAgent
 	}

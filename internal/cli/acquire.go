@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"slices"
@@ -121,10 +122,16 @@ func acquire(c *cli.Context, line *runLine) error {
 	}
 	defer agent.Close()
 
+	chatty := line.Verbose || isatty.IsTerminal(os.Stderr.Fd())
+	waiting, waitOver := context.WithCancel(ctx)
+	if chatty {
+		time.AfterFunc(time.Second, func() { explainWait(waiting, c.App.ErrWriter, agent, line.Lock.Name) })
+	}
 	hold, err := takeHold(ctx, agent, line, began)
+	waitOver()
 	switch {
 	case errors.Is(err, client.ErrBusy):
-		if !line.Verbose && !isatty.IsTerminal(os.Stderr.Fd()) {
+		if !chatty {
 			return exitError{code: line.BusyStatus}
 		}
 		return exitError{line.BusyStatus, fmt.Errorf("gave up on %q: %s", hold.Name, guard.Explain(err))}
@@ -149,6 +156,18 @@ func acquire(c *cli.Context, line *runLine) error {
 		return exitError{exitUnavailable, errors.New(takeBack(agent, hold, line, err))}
 	}
 	return nil
+}
+
+// explainWait says who has a name, unless the wait ends first.
+func explainWait(waiting context.Context, out io.Writer, agent *client.Client, name string) {
+	listed, _ := agent.Locks(waiting, name)
+	switch {
+	case waiting.Err() != nil:
+	case len(listed.Locks) > 0 && len(listed.Locks[0].Holders) > 0:
+		fmt.Fprintf(out, "ralock: waiting for %q, held by %s\n", name, guard.DescribeHolders(listed.Locks[0].Holders))
+	default:
+		fmt.Fprintf(out, "ralock: waiting for %q; see `ralock locks` and `ralock status`\n", name)
+	}
 }
 
 // takeHold waits for what is left of the time since began.

@@ -86,10 +86,10 @@ func TestAHoldExpires(t *testing.T) {
 func TestNothingIsHeldOrStartedWithoutAMajority(t *testing.T) {
 	c, n := startCluster(t, 2, "1s")
 	n[0].do("acquire", "held", "--owner", "me").expect(t, 0)
-	worker := c.spawn(nil, binary, "acquire", "--socket", n[0].socket, "held")
-	eventually(t, "it waits", func() bool { return strings.Contains(n[0].do("locks", "--json").stdout, `"waiters":[{`) })
+	worker := c.spawn(nil, binary, "acquire", "--socket", n[0].socket, "--verbose", "held")
+	worker.logs(`held by the owner "me"`)
 	worker.signal(syscall.SIGINT)
-	worker.wait().expect(t, 130, "the owner")
+	worker.wait().expect(t, 130, "release it")
 
 	n[1].kill()
 	var calls []*process

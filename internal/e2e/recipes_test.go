@@ -110,7 +110,7 @@ func TestRecipeCron(t *testing.T) {
 	winner.start()
 	settle(n...)
 	n[0].do("run", "-w", "1m", "report", "true").expect(t, 0)
-	if mail := ranOnce(2); !strings.Contains(mail, "not done in this period") {
+	if mail := ranOnce(2); !strings.Contains(mail, "has not succeeded") {
 		t.Errorf("nobody hears of the failure: %q", mail)
 	}
 	eventually(t, "the death is on record", func() bool { return strings.Contains(n[0].outcomes("report"), winner.name+":lost") })

@@ -173,7 +173,7 @@ func (g *guardian) obstacle(ctx context.Context) string {
 		lock := listed.Locks[0]
 		// The job already has, or could share, a name that nobody waits for.
 		if len(lock.Holders) > 0 && len(lock.Waiters) > 0 && lock.Holders[0].PID != g.job.Lock.PID {
-			return fmt.Sprintf("%q, held by %s", name, describeHolders(lock.Holders))
+			return fmt.Sprintf("%q, held by %s", name, DescribeHolders(lock.Holders))
 		}
 	}
 	name := strconv.Quote(g.job.Lock.Name)
@@ -187,9 +187,14 @@ func (g *guardian) obstacle(ctx context.Context) string {
 	return name
 }
 
-func describeHolders(holders []client.Claim) string {
+// DescribeHolders names the first of some holders, and counts the rest.
+func DescribeHolders(holders []client.Claim) string {
 	h := holders[0]
-	text := fmt.Sprintf("%s (pid %d on %s) for %v", ipc.ProgramName(h.Command), h.PID, ipc.ProgramName(h.Host), h.Age.Duration().Round(time.Second))
+	text := fmt.Sprintf("%s (pid %d on %s)", ipc.ProgramName(h.Command), h.PID, ipc.ProgramName(h.Host))
+	if h.Owner != "" {
+		text = fmt.Sprintf("the owner %q", h.Owner)
+	}
+	text += fmt.Sprint(" for ", h.Age.Duration().Round(time.Second))
 	if h.Kept != "" {
 		text += " (" + ipc.ProgramName(h.Kept) + ")"
 	}
