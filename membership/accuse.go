@@ -80,6 +80,9 @@ func (m *Machine) probe(p *peer, now clock.Time) {
 	if p.id != m.state.ID && p.unansweredSince == 0 && now.Sub(p.probedAt) >= m.patient(ProbeAfter)/2 && m.said != nil {
 		m.send(p.id, m.heartbeat(m.said, now))
 		p.noteProbe(now)
+		if m.isResting() { // nothing else would wake it in time
+			m.wakeBy(m.timeoutAt(p, m.wellSince), now)
+		}
 	}
 }
 
@@ -157,7 +160,7 @@ func (m *Machine) Accuse(id ID, now clock.Time) {
 	if p == nil || id == m.state.ID || m.state.View == nil {
 		return
 	}
-	if p.contact == 0 || now.Sub(p.contact) > 2*m.state.View.Timing().Beat() { // or the news is stale
+	if p.contact == 0 || now.Sub(p.contact) > 2*m.state.View.Timing().Beat()+m.restAfter(p.contact) { // or the news is stale
 		p.contact, p.dead = 0, true
 		m.Tick(now)
 	}

@@ -16,10 +16,17 @@ import (
 func (m *Machine) beat(now clock.Time) {
 	timing := m.state.View.Timing()
 	report := m.report(now)
-	if now < m.nextBeat && report == m.said {
+	isNews := report != m.said
+	m.hasNews = isNews && now < m.nextBeat && !m.mayTellNews()
+	if m.hasNews {
+		m.nextBeat = min(m.nextBeat, m.beatAt.Add(timing.Beat()))
+	}
+	if now < m.nextBeat && (!isNews || m.hasNews) {
 		return
 	}
-	m.said, m.nextBeat = report, now.Add(timing.Beat())
+	m.said, m.nextBeat, m.hasNews = report, now.Add(timing.Beat()), false
+	m.restIfCalm(isNews, now)
+	m.beatAt = now
 	if m.wish != Serve && m.quorate && m.settledAt == 0 { // the answers say who has stored the view
 		m.nextBeat = now.Add(hurry)
 	}
@@ -86,13 +93,16 @@ func (m *Machine) WasQuorate() bool { return m.quorate }
 
 // Reached returns the members that the node has two-way contact with.
 func (m *Machine) Reached(now clock.Time) (reached lock.Set) {
-	silence := m.state.View.Timing().Silence()
 	for i := range m.peers {
-		if p := &m.peers[i]; p.id == m.state.ID || p.contact != 0 && now.Sub(p.contact) < silence {
+		if p := &m.peers[i]; p.id == m.state.ID || m.isReached(p, now) {
 			reached.Add(lock.Peer(i))
 		}
 	}
 	return reached
+}
+
+func (m *Machine) isReached(p *peer, now clock.Time) bool {
+	return p.contact != 0 && now.Sub(p.contact) < m.state.View.Timing().Silence()+m.restAfter(p.contact)
 }
 
 // Missing returns the other active members that will not answer a request: they
@@ -152,6 +162,7 @@ func (m *Machine) onHeartbeat(from ID, msg *Message, now clock.Time) (news bool)
 	case msg.Epoch == m.epoch() && msg.Epoch != 0 && p != nil:
 		news = news || p.report == nil || *p.report != *msg.Report
 		p.report = msg.Report
+		m.lookInto(p.report, now)
 		if at, ok := m.state.View.Find(from); ok && m.acknowledge(at, msg.Report.Incarnation, now) {
 			ack.Incarnation = msg.Report.Incarnation
 		}
@@ -174,9 +185,10 @@ func (m *Machine) onAck(from ID, msg *Message, now clock.Time) (news bool) {
 		return false
 	}
 	p, theirs := &m.peers[at], &m.state.View.Members[at]
-	news = p.contact == 0 || now.Sub(p.contact) >= m.state.View.Timing().Silence() || p.stored != msg.Stored
+	news = !m.isReached(p, now) || p.stored != msg.Stored
 	news = m.noteAnswer(p, msg.Sent, now) || news
 	p.contact, p.stored = max(p.contact, msg.Sent), msg.Stored
+	news = news || m.hasNews && m.mayTellNews()
 	if msg.Epoch != m.epoch() {
 		return news
 	}
@@ -212,7 +224,11 @@ func (m *Machine) extendLease(by *peer, sent clock.Time) {
 	for i := range m.peers {
 		m.times = append(m.times, m.peers[i].ackedUs)
 	}
-	if since := m.majorityTime(); since != 0 && since.Add(v.Lease) > m.leaseEnd {
+	since := m.majorityTime()
+	if since >= m.wokeAt {
+		m.wokeAt = 0
+	}
+	if since != 0 && since.Add(v.Lease) > m.leaseEnd {
 		m.leaseEnd = since.Add(v.Lease)
 		m.incarnationEnd = m.leaseEnd
 	}

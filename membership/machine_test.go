@@ -24,7 +24,7 @@ func activeView(size int) *View {
 	return v
 }
 
-func TestAnIdleMemberSendsEachPeerEightMessagesASecond(t *testing.T) {
+func TestAMemberSendsEachPeerEightMessagesASecond(t *testing.T) {
 	sizes := []int{8, 32, 64}
 	if *large {
 		sizes = append(sizes, lock.MaxPeers)
@@ -34,6 +34,7 @@ func TestAnIdleMemberSendsEachPeerEightMessagesASecond(t *testing.T) {
 		var machines []*Machine
 		for _, member := range view.Members {
 			machines = append(machines, New(State{ID: member.ID, Starts: 1, View: view}, "", 0, now))
+			machines[len(machines)-1].SetLoad(1) // or it would rest
 		}
 		second := func() (sent int) {
 			for end := now.Add(time.Second); now < end; now = now.Add(view.Timing().Beat()) {

@@ -111,7 +111,7 @@ func (m *Machine) isWanted(next *View, now clock.Time) bool {
 // freshReport returns a node's report if it is recent and from this epoch. A
 // delayed wish to join therefore cannot bring back a member that has left.
 func (m *Machine) freshReport(p *peer, now clock.Time) *Report {
-	if now.Sub(p.reportAt) >= m.state.View.Timing().Silence() {
+	if now.Sub(p.reportAt) >= m.state.View.Timing().Absence() {
 		return nil
 	}
 	return p.report

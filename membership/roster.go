@@ -117,7 +117,7 @@ func (m *Machine) expendable(next *View, now clock.Time) (members []lock.Peer) {
 }
 
 func (m *Machine) isAbsent(p lock.Peer, now clock.Time) bool {
-	return p != m.self && now.Sub(m.peers[p].reportAt) >= m.state.View.Timing().Silence()
+	return p != m.self && now.Sub(m.peers[p].reportAt) >= m.state.View.Timing().Absence()
 }
 
 // mayJoin reports whether a node wants to be a member, would hold nobody up,

@@ -4,10 +4,21 @@ import "time"
 
 // Timing derives every interval from the lease. The comments give the values
 // for the default of 5 s.
-type Timing struct{ Lease time.Duration }
+type Timing struct {
+	Lease time.Duration
+	// Rest (750 ms) is how much longer than a beat an idle member may leave
+	// between heartbeats. It is 0 in a small cluster.
+	Rest time.Duration
+}
 
 // Timing returns the view's intervals.
-func (v *View) Timing() Timing { return Timing{v.Lease} }
+func (v *View) Timing() Timing {
+	t := Timing{Lease: v.Lease}
+	if v.isLarge() {
+		t.Rest = 3 * t.Beat()
+	}
+	return t
+}
 
 // Beat (250 ms) is the time between heartbeats, and between a client's
 // renewals. Each can be that much out of date when the network fails.
@@ -17,6 +28,9 @@ func (t Timing) Beat() time.Duration { return min(t.Lease/20, 400*time.Milliseco
 // That only starts the search for another route, and explains waits: too short
 // a value costs no lock.
 func (t Timing) Silence() time.Duration { return 4 * t.Beat() }
+
+// Absence is Silence for a peer that may be resting, and has not been asked anything.
+func (t Timing) Absence() time.Duration { return t.Silence() + t.Rest }
 
 // Grace (1 s) is the time that a holder has to clean up once told to stop.
 func (t Timing) Grace() time.Duration { return t.Lease / 5 }

@@ -33,7 +33,7 @@ type link struct {
 
 func (l *link) silentFor() time.Duration { return boottime.Now().Sub(clock.Time(l.heard.Load())) }
 
-func (m *Mesh) worksLocked(l *link) bool { return l != nil && l.silentFor() < m.timing.Silence() }
+func (m *Mesh) worksLocked(l *link) bool { return l != nil && l.silentFor() < m.timing.Absence() }
 
 // Accept takes an incoming connection. It returns once the connection has become
 // a link, is being relayed, or has been turned away.
@@ -116,7 +116,7 @@ func (m *Mesh) cloneLocked(l *link) error {
 // noteClone tells a clone from a restarted host, whose old link soon goes silent.
 func (m *Mesh) noteClone() {
 	m.mu.Lock()
-	now, patience := boottime.Now(), max(3*m.timing.Silence(), 3*slowDial)
+	now, patience := boottime.Now(), max(3*m.timing.Absence(), 3*slowDial)
 	if now.Sub(m.clonedLast) > patience {
 		m.clonedSince = now
 	}

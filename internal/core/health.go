@@ -25,7 +25,7 @@ func (s *Site) troubled() bool { return s.isStuck() || !s.Ledger.InStep() }
 
 // isStuck is troubled, but for the ledger, which is out of step for a moment in every view.
 func (s *Site) isStuck() bool {
-	return !s.open || s.wish != membership.Serve || !s.Members.Missing(s.now.Lease).Empty()
+	return !s.isUp() || s.wish != membership.Serve || !s.Members.Missing(s.now.Lease).Empty()
 }
 
 // Problem says why the node cannot grant locks, and which members it is
@@ -62,7 +62,7 @@ func (s *Site) Problem(now clock.Time) (problem string, waitingFor []string) {
 		return "the cluster was recovered, and is waiting for all earlier leases to end", silent
 	case v.Lessees().Has(s.self()) && !s.Members.Participates():
 		return "this node restarted, and is waiting for its last process's lease to end", silent
-	case !s.open:
+	case !s.isUp():
 		return "this node is waiting for a lease", silent
 	case v.Active().Len() < v.Majority():
 		return fmt.Sprintf("only %d of %d members are active, and locks need %d", v.Active().Len(), len(v.Members), v.Majority()), silent

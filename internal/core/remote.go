@@ -10,7 +10,7 @@ import (
 
 // Fit reports whether the node can take over locks and grant them, and means to go on.
 func (s *Site) Fit() bool {
-	return s.open && s.wish == membership.Serve && !s.restart.wanted && s.Members.WasQuorate()
+	return s.isUp() && s.wish == membership.Serve && !s.restart.wanted && s.Members.WasQuorate()
 }
 
 // Welcome returns the first event of a session.

@@ -74,6 +74,9 @@ func (s *Session) Claim(id uint64) *Claim { return s.claims[id] }
 // Handle carries out a client's command, other than a hello or a call. The command
 // has been checked, and now was read after it arrived.
 func (s *Site) Handle(session *Session, m *ipc.Command, now Now) {
+	if m.HasRequest() && s.Members.Rouse(now.Lease) {
+		s.Tick(now)
+	}
 	s.begin(now)
 	if session.closed {
 		return

@@ -186,8 +186,13 @@ func (s *Site) allow(open bool) {
 	s.collect()
 }
 
-// mayGrant reports whether a new holder would have time to renew its lease.
-func (s *Site) mayGrant() bool {
+// mayGrant reports whether a new holder would have its full lease, or at least time to renew it.
+func (s *Site) mayGrant() bool { return s.hasLease() && !s.Members.IsWaking() }
+
+// isUp reports whether clients may enter, or will in a round trip as the node wakes from a rest.
+func (s *Site) isUp() bool { return s.open || s.Members.IsWaking() && s.hasLease() }
+
+func (s *Site) hasLease() bool {
 	end := s.Members.LeaseEnd()
 	if end == 0 || !s.Members.Participates() {
 		return false

@@ -176,7 +176,7 @@ func (t *trial) recover() {
 	for _, i := range order[survivors:] {
 		t.hosts[i].crash()
 	}
-	t.runFor(view.Timing().Silence()*11/10 + t.upTo(view.Lease))
+	t.runFor(view.Timing().Absence()*11/10 + t.upTo(view.Lease))
 	t.hosts[order[0]].update(func(m *membership.Machine, now clock.Time) {
 		if err := m.Recover(uint16(t.rand.Uint32()), now); err != nil {
 			t.failf("recover: %v", err)

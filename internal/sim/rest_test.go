@@ -1,0 +1,90 @@
+package sim
+
+import (
+	"testing"
+	"time"
+
+	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/membership"
+)
+
+// Scenarios of a cluster that is large enough for idle members to rest.
+
+const restingHosts = 9
+
+// heartbeats returns how many each host sends in a lease, which is 20 beats.
+func (s scene) heartbeats() (sent [maxHosts]int) {
+	s.onSend = func(from *host, e *membership.Envelope) {
+		if e.Kind == membership.Heartbeat {
+			sent[from.index]++
+		}
+	}
+	s.runFor(testLease)
+	s.onSend = nil
+	for i := range sent {
+		sent[i] /= len(s.hosts) - 1
+	}
+	return sent
+}
+
+// endOfRest runs until just before a resting host's next heartbeat, when its lease is oldest.
+func (s scene) endOfRest(h int) {
+	s.t.Helper()
+	site, timing := s.hosts[h].site, s.judge.newest.Timing()
+	s.must(s.runUntil(testLease, func() bool {
+		return site.Members.LeaseEnd().Sub(s.hosts[h].clock()) < testLease-timing.Rest-timing.Beat()/2
+	}), "it rests")
+}
+
+func TestOnlyIdleMembersOfALargeClusterRest(t *testing.T) {
+	play(t, restingHosts, func(s scene) {
+		epoch, holder := s.judge.newest.Epoch, s.hold(B)
+		sent := s.heartbeats()
+		s.must(sent[B] >= 19 && sent[C] <= 6, "the holder's node sends every beat, and another one in four")
+		holder.finish(ipc.Done)
+		s.runFor(testLease)
+		s.must(s.heartbeats()[B] <= 6, "it rests again")
+		s.must(s.judge.newest.Epoch == epoch, "nobody is taken for silent")
+	})
+	play(t, 7, func(s scene) { s.must(s.heartbeats()[B] >= 19, "a small cluster never rests") })
+}
+
+func TestAHolderOnANodeThatRestedSurvivesAnOutage(t *testing.T) {
+	play(t, restingHosts, func(s scene) {
+		for _, h := range []int{A, B} { // one of them is the coordinator, if there is one
+			s.endOfRest(h)
+			holder := s.hold(h)
+			s.cut(s.hosts, s.hosts, true, true)
+			s.runFor(s.judge.newest.Timing().Outage() * 1000 / fastClock)
+			s.mend()
+			s.keeps(holder)
+			holder.finish(ipc.Done)
+			s.runFor(testLease)
+		}
+	})
+}
+
+func TestARestingClusterSuspendsAFrozenMemberPromptly(t *testing.T) {
+	play(t, restingHosts, func(s scene) {
+		victim := pick(s.World, s.followers()...)
+		s.hosts[victim].pause()
+		s.take(s.another(victim), named("name"))
+		timing := s.judge.newest.Timing()
+		s.becomes(victim, membership.Suspended, timing.Absence())
+	})
+}
+
+func TestOneAccuserWakesThoseThatRest(t *testing.T) {
+	play(t, restingHosts, func(s scene) {
+		s.hold(A)
+		s.hosts[restingHosts-1].pause()
+		s.becomes(restingHosts-1, membership.Suspended, 550*time.Millisecond)
+	})
+}
+
+func TestATryOnARestingNodeIsGranted(t *testing.T) {
+	play(t, restingHosts, func(s scene) {
+		s.endOfRest(B)
+		s.take(B, ipc.Request{Name: "name", Try: true})
+	})
+}
