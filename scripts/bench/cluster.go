@@ -43,14 +43,12 @@ func (c *cluster) grow(size int) error {
 		}
 		c.agents = append(c.agents, a)
 	}
-	var agents []*launch.Agent
 	for _, a := range c.agents {
 		if err := a.Await(c.ctx, a.checkLinks); err != nil {
 			return err
 		}
-		agents = append(agents, a.Agent)
 	}
-	return launch.Settle(c.ctx, agents...)
+	return c.settle()
 }
 
 // checkLinks refuses a relayed link, which would cost messages and time.

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/ralock/ralock/membership/founding"
 )
 
 // options are the command line's flags.
@@ -23,11 +25,11 @@ type options struct {
 	systems, workloads, parts []string
 	sizes                     []int
 	duration, watch           time.Duration
-	rounds, clients           int
+	rounds, clients, members  int
 	write                     bool
 }
 
-var modes = map[string]func(*lab, *report) error{"compare": compare, "stall": stall, "wide": wide, "idle": idle, "crowd": crowd}
+var modes = map[string]func(*lab, *report) error{"compare": compare, "stall": stall, "wide": wide, "idle": idle, "crowd": crowd, "large": large}
 
 func main() {
 	log.SetFlags(0)
@@ -60,12 +62,13 @@ func newApp() *cli.App {
 	return &cli.App{
 		Name:      "bench",
 		Usage:     "measure ralock on loopback",
-		UsageText: "scripts/bench.sh [flags] [compare] [stall] [wide] [idle] [crowd]",
+		UsageText: "scripts/bench.sh [flags] [compare] [stall] [wide] [idle] [crowd] [large]",
 		Description: "compare  beside etcd, ZooKeeper, Redlock, Redis and PostgreSQL (the default; 4 minutes)\n" +
 			"stall    how long each stalls when a server is killed or frozen (3 minutes)\n" +
 			"wide     kinds of lock, polling, operations, cluster sizes and slow links (4 minutes)\n" +
 			"idle     what idle agents cost, and whether 32 keep their view (11 minutes)\n" +
-			"crowd    three members serve many remote clients, while a member and then most clients die (1 minute)",
+			"crowd    three members serve many remote clients, while a member and then most clients die (1 minute)\n" +
+			"large    64 agents found a cluster, idle, restart in turn and lose a third (4 minutes)",
 		HideHelpCommand: true,
 		Flags: []cli.Flag{
 			&cli.StringSliceFlag{Name: "systems", Usage: "in compare and stall, only these: " + strings.Join(systemKeys(), ",")},
@@ -76,6 +79,7 @@ func newApp() *cli.App {
 			&cli.IntFlag{Name: "rounds", Value: 3, Destination: &o.rounds, Usage: "runs to take the median of"},
 			&cli.DurationFlag{Name: "watch", Value: 10 * time.Minute, Destination: &o.watch, Usage: "how long idle watches the large cluster"},
 			&cli.IntFlag{Name: "clients", Value: 10_000, Destination: &o.clients, Usage: "in crowd; a fifth of them hold a lock"},
+			&cli.IntFlag{Name: "members", Value: founding.MaxSize, Destination: &o.members, Usage: "in large"},
 			&cli.StringFlag{Name: "profiles", Destination: &o.profiles, Usage: "write a CPU profile of each worker's runs to `DIR`"},
 			&cli.BoolFlag{Name: "write", Destination: &o.write, Usage: "put the tables and the chart into the docs"},
 			&cli.StringFlag{Name: "ralock", Value: "ralock", Destination: &o.ralock, Usage: "the `PROGRAM` to run agents with", DefaultText: "built from this checkout"},
@@ -99,7 +103,7 @@ func newApp() *cli.App {
 			}
 			for _, mode := range c.Args().Slice() {
 				if modes[mode] == nil {
-					return fmt.Errorf("there is no mode %q; choose from compare, stall, wide, idle and crowd, and put flags first", mode)
+					return fmt.Errorf("there is no mode %q; choose from compare, stall, wide, idle, crowd and large, and put flags first", mode)
 				}
 			}
 			for _, mode := range c.Args().Slice() {
@@ -116,6 +120,8 @@ func (o options) check() error {
 	switch {
 	case o.rounds < 1 || o.duration <= 0 || o.watch <= 0:
 		return errors.New("--rounds, --duration and --watch must be above 0")
+	case o.members < 3 || o.members > founding.MaxSize:
+		return fmt.Errorf("--members must be from 3 to %d", founding.MaxSize)
 	case o.clients < 50:
 		return errors.New("--clients must be at least 50")
 	case o.sizes[0] < 3 || slices.Max(o.sizes) > maxAgents:
