@@ -146,7 +146,7 @@ func TestAQuestionIsRepeatedAndAnOrderIsNot(t *testing.T) {
 	next.say(ipc.Event{Kind: ipc.Result, ID: again.ID, Text: "{}"})
 	order := next.await(ipc.OpCall).Text
 	next.conn.Close()
-	if err := <-broken; !errors.Is(err, ErrUnavailable) || again.Text != question || order == question {
+	if err := <-broken; !errors.As(err, new(brokenError)) || again.Text != question || order == question {
 		t.Errorf("sent %s, %s and %s, and got %v", question, again.Text, order, err)
 	}
 }
@@ -165,4 +165,20 @@ func TestARefusedKeyEndsTheWaitsButNotTheLocks(t *testing.T) {
 		t.Errorf("the wait ended with %v, and the lock with %v", err, context.Cause(ctx))
 	}
 	s.welcome(fit).await(ipc.OpResume)
+}
+
+// A reader can have taken an event off its socket just before the client moves.
+func TestALeaseFromAConnectionThatTheClientHasLeftDoesNotCount(t *testing.T) {
+	s, c, old := newStage(t)
+	lock := old.grant(c)
+	lock.Context()
+	c.mu.Lock()
+	left := c.socket
+	c.mu.Unlock()
+	old.conn.Close()
+	receipt := s.welcome(fit).await(ipc.OpResume)
+	c.deliver(left, &ipc.Event{Kind: ipc.Granted, ID: receipt.ID, Lease: leaseFor(24 * time.Hour)})
+	if time.Until(lock.Deadline()) > 2*time.Hour {
+		t.Error("the old member's grant confirmed the lock")
+	}
 }
