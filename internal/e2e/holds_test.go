@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -107,6 +108,24 @@ func TestNothingIsHeldOrStartedWithoutAMajority(t *testing.T) {
 	n[1].start()
 	patient.wait().expect(t, 0)
 	n[0].do("run", "-w", "1m", "held", "true").expect(t, 0)
+}
+
+func TestAJobThatCannotBeRecordedKeepsItsAttempt(t *testing.T) {
+	if _, err := exec.LookPath("prlimit"); err != nil {
+		t.Skip("needs prlimit, to fill the disk")
+	}
+	c, n := startCluster(t, 1, shortLease)
+	const job = "ralock run -E 0 --once-per 1d job -c 'echo ran >>log' "
+	execute("", "prlimit", "--pid", fmt.Sprint(n[0].Pid()), "--fsize=0:").expect(t, 0)
+	n[0].runs(job+"-n", c.onNight(0)).wait().expect(t, 69, "cannot be recorded")
+	if len(c.words("log")) > 0 {
+		t.Fatal("the command was started")
+	}
+	execute("", "prlimit", "--pid", fmt.Sprint(n[0].Pid()), "--fsize=unlimited:").expect(t, 0)
+	eventually(t, "the job runs", func() bool {
+		n[0].runs(job+"-w 1m", c.onNight(0)).wait()
+		return len(c.words("log")) == 1
+	})
 }
 
 func TestRunSaysWhenItsOutcomeIsUnrecorded(t *testing.T) {
