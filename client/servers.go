@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/internal/remote"
@@ -12,39 +11,33 @@ import (
 
 // serverDialer reaches members over TLS.
 type serverDialer struct {
-	servers []string
 	keyFile string
 	members *remote.Dialer // with the last key that could be read
 	used    bool
 }
 
 func newServerDialer(servers []string, keyFile string) (*serverDialer, error) {
-	d := &serverDialer{servers: slices.Clone(servers), keyFile: keyFile}
-	if err := d.readKey(); err != nil {
+	key, err := remote.ReadKey(keyFile)
+	if err != nil {
 		return nil, err
 	}
+	members, err := remote.NewDialer(servers, key)
+	if err != nil {
+		return nil, err
+	}
+	d := &serverDialer{keyFile: keyFile, members: members}
 	if absolute, err := filepath.Abs(keyFile); err == nil { // the program may change directory
 		d.keyFile = absolute
 	}
 	return d, nil
 }
 
-func (d *serverDialer) readKey() error {
-	key, err := remote.ReadKey(d.keyFile)
-	if err != nil {
-		return err
-	}
-	members, err := remote.NewDialer(d.servers, key)
-	if err == nil {
-		d.members = members
-	}
-	return err
-}
-
 func (d *serverDialer) dial(ctx context.Context, wish remote.Wish) (*socketConn, error) {
 	// A pipe, as from <(vault read ...), can be read only once, and a second try may block.
 	if info, err := os.Stat(d.keyFile); d.used && err == nil && info.Mode().IsRegular() {
-		_ = d.readKey() // the old key serves while the file is being replaced
+		if key, err := remote.ReadKey(d.keyFile); err == nil { // the old key serves while the file is being replaced
+			d.members = d.members.WithKey(key)
+		}
 	}
 	d.used = true
 	host, _ := os.Hostname()

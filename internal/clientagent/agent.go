@@ -111,6 +111,10 @@ func (a *Agent) loadKey() (*remote.Key, error) {
 	if err != nil {
 		return nil, err
 	}
+	if dialer := a.dialer.Load(); dialer != nil {
+		a.dialer.Store(dialer.WithKey(key))
+		return key, nil
+	}
 	dialer, err := remote.NewDialer(a.config.Servers, key)
 	if err != nil {
 		return nil, err

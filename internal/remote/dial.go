@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/ralock/ralock/internal/frame"
@@ -36,6 +37,7 @@ type Dialer struct {
 	servers []string
 	key     *Key
 	lookup  func(ctx context.Context, host string) ([]string, error)
+	known   *sync.Map // by server, the addresses that it last resolved to
 }
 
 // NewDialer checks a list of hosts or host:ports. It does not use the network.
@@ -44,7 +46,14 @@ func NewDialer(servers []string, key *Key) (*Dialer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Dialer{servers: servers, key: key, lookup: net.DefaultResolver.LookupHost}, nil
+	return &Dialer{servers: servers, key: key, lookup: net.DefaultResolver.LookupHost, known: new(sync.Map)}, nil
+}
+
+// WithKey returns a dialer for another key, which shares what d knows of addresses.
+func (d *Dialer) WithKey(key *Key) *Dialer {
+	next := *d
+	next.key = key
+	return &next
 }
 
 // Wish steers one dial.
@@ -64,6 +73,7 @@ type Conn struct {
 
 // Dial resolves the servers' names afresh, and returns the first fit member to welcome
 // hello. It fails once every address has, or five seconds after its turn has come.
+// While DNS is slow or failing, it also tries the addresses that a name had before.
 func (d *Dialer) Dial(ctx context.Context, hello *ipc.Command, wish Wish) (*Conn, error) {
 	done, err := takeTurn(ctx, wish.Holding)
 	if err != nil {

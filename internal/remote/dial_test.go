@@ -216,6 +216,41 @@ func TestDialsSpreadAndResolveAfresh(t *testing.T) {
 	})
 }
 
+func TestDialsOutlastDNS(t *testing.T) {
+	ours := clusterkey.New()
+	key := must(remote.ParseKey(ours))
+	answer := func(context.Context, string) ([]string, error) { return []string{"127.0.0.1"}, nil }
+	fail := func(context.Context, string) ([]string, error) { return nil, &net.DNSError{IsTemporary: true} }
+	hang := func(context.Context, string) ([]string, error) {
+		<-t.Context().Done()
+		return nil, t.Context().Err()
+	}
+	disown := func(context.Context, string) ([]string, error) { return nil, &net.DNSError{IsNotFound: true} }
+
+	m := newMember(t, ours, ipc.Node{}).open(t)
+	d := must(remote.NewDialer([]string{strings.Replace(m.addr, "127.0.0.1", "locks", 1)}, key))
+	for _, step := range []struct {
+		what   string
+		lookup func(context.Context, string) ([]string, error)
+		key    *remote.Key
+		want   string
+	}{
+		{"fails before its first answer", fail, key, ""},
+		{"answers", answer, key, m.addr},
+		{"fails", fail, key, m.addr},
+		{"hangs", hang, key, m.addr},
+		{"fails, and a stranger has the address", fail, must(remote.ParseKey(clusterkey.New())), ""},
+		{"says that the name is gone", disown, key, ""},
+		{"fails after that", fail, key, ""},
+	} {
+		d = d.WithKey(step.key)
+		d.LookUpWith(step.lookup)
+		if addr, err := dialWith(d, remote.Wish{}); addr != step.want || errors.Is(err, remote.ErrDenied) {
+			t.Errorf("when DNS %s: want %q, got %q, %v", step.what, step.want, addr, err)
+		}
+	}
+}
+
 func TestHoldersGoFirst(t *testing.T) {
 	const each = 20
 	ours := clusterkey.New()

@@ -15,6 +15,9 @@ const (
 	// lookupWait is how long names may take before the known addresses are tried.
 	// Without it, the name that resolves first would get every client.
 	lookupWait = 50 * time.Millisecond
+	// recallWait is how long a name may take before its earlier addresses are tried. The
+	// failure that makes a holder move may have taken a DNS server with it.
+	recallWait = 300 * time.Millisecond
 	// stagger is what a silent member costs: the next is then tried beside it.
 	stagger = 120 * time.Millisecond
 	// Once every address is being tried, the silent ones get so long to improve on an
@@ -40,6 +43,7 @@ type race struct {
 	unresolved int
 	untried    []string         // addresses, in the order to try them
 	failures   map[string]error // by name or address; errSilent until there is an outcome
+	resolved   map[string]bool  // the addresses that DNS gave in this dial
 	unfit      *Conn            // to settle for
 	denial     error
 }
@@ -59,17 +63,16 @@ type attempt struct {
 func newRace(ctx context.Context, d *Dialer, hello []byte, wish Wish) *race {
 	return &race{
 		ctx: ctx, dialer: d, hello: hello, wish: wish,
-		lookups: make(chan lookup), attempts: make(chan attempt), unresolved: len(d.servers), failures: map[string]error{},
+		lookups: make(chan lookup), attempts: make(chan attempt), unresolved: len(d.servers),
+		failures: map[string]error{}, resolved: map[string]bool{},
 	}
 }
 
 func (r *race) run() (*Conn, error) {
 	for _, server := range r.dialer.servers {
-		go func() {
-			addrs, err := r.dialer.resolve(r.ctx, server)
-			send(r.ctx, r.lookups, lookup{server, addrs, err})
-		}()
+		go r.lookUp(server)
 	}
+	recall := time.After(recallWait)
 	next := time.NewTimer(lookupWait)
 	defer next.Stop()
 	for r.hasHope() {
@@ -78,6 +81,10 @@ func (r *race) run() (*Conn, error) {
 			r.noteLookup(l)
 			if r.unresolved == 0 {
 				next.Reset(0)
+			}
+		case <-recall:
+			for _, server := range r.dialer.servers {
+				r.add(r.dialer.recall(server))
 			}
 		case a := <-r.attempts:
 			if a.err == nil && !a.conn.Welcome.Node.Unfit {
@@ -100,6 +107,18 @@ func (r *race) run() (*Conn, error) {
 	return r.settle()
 }
 
+// lookUp may outlast the dial. Under slow DNS, earlier addresses would otherwise never be replaced.
+func (r *race) lookUp(server string) {
+	ctx := r.ctx
+	if r.dialer.recall(server) != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), dialTimeout)
+		defer cancel()
+	}
+	addrs, err := r.dialer.resolve(ctx, server)
+	send(r.ctx, r.lookups, lookup{server, addrs, err})
+}
+
 // hasHope reports whether any name or address has yet to give its first answer.
 func (r *race) hasHope() bool {
 	return r.unresolved > 0 || slices.Contains(slices.Collect(maps.Values(r.failures)), errSilent)
@@ -118,13 +137,22 @@ func (r *race) pause(usual time.Duration) time.Duration {
 	return stagger // a name may still resolve
 }
 
-// noteLookup puts new addresses in random places, which spreads clients over the members.
 func (r *race) noteLookup(l lookup) {
 	r.unresolved--
 	if l.err != nil {
 		r.failures[l.server] = l.err
+		r.add(r.dialer.recall(l.server))
 	}
 	for _, addr := range l.addrs {
+		r.resolved[addr] = true
+		r.noteDenial(addr)
+	}
+	r.add(l.addrs)
+}
+
+// add puts new addresses in random places, which spreads clients over the members.
+func (r *race) add(addrs []string) {
+	for _, addr := range addrs {
 		if _, known := r.failures[addr]; !known && len(r.failures) < maxServers {
 			r.failures[addr] = errSilent
 			r.untried = slices.Insert(r.untried, rand.IntN(len(r.untried)+1), addr)
@@ -139,13 +167,18 @@ func (r *race) noteLookup(l lookup) {
 func (r *race) noteAttempt(a attempt) (first bool) {
 	first = r.failures[a.addr] == errSilent
 	r.failures[a.addr] = a.err
-	switch {
-	case a.err == nil:
+	if a.err == nil {
 		r.keepUnfit(a.conn)
-	case errors.Is(a.err, ErrDenied):
-		r.denial = fmt.Errorf("the agent at %s refused this client: %w", a.addr, a.err)
 	}
+	r.noteDenial(a.addr)
 	return first
+}
+
+// noteDenial heeds only what DNS confirms, since an earlier address may be a stranger's by now.
+func (r *race) noteDenial(addr string) {
+	if err := r.failures[addr]; errors.Is(err, ErrDenied) && r.resolved[addr] {
+		r.denial = fmt.Errorf("the agent at %s refused this client: %w", addr, err)
+	}
 }
 
 func (r *race) keepUnfit(conn *Conn) {

@@ -59,5 +59,15 @@ func (d *Dialer) resolve(ctx context.Context, server string) (addrs []string, er
 	for _, host := range hosts {
 		addrs = append(addrs, net.JoinHostPort(host, port))
 	}
+	if dns, ok := errors.AsType[*net.DNSError](err); err == nil || ok && dns.IsNotFound {
+		d.known.Store(server, addrs)
+	}
 	return addrs, err
+}
+
+// recall returns the addresses from DNS's last answer about a server.
+func (d *Dialer) recall(server string) []string {
+	known, _ := d.known.Load(server)
+	addrs, _ := known.([]string)
+	return addrs
 }
