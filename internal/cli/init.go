@@ -17,7 +17,7 @@ Start this host's agent, at an address that the other hosts can reach:
 Copy the secret %[6]s to each other host, and there run:
     ralock agent --bind THAT_HOST --join THIS_HOST --key-file cluster.key
 
-With the Debian package, set bind and join in /etc/ralock/ralock.toml, and run
+With the package, set bind and join in /etc/ralock/ralock.toml, and run
 "sudo systemctl enable --now ralock" instead. Do not run init on the other hosts.
 `
 
