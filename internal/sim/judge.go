@@ -170,7 +170,11 @@ func (j *judge) delivered(from, to *host, m *core.Message) {
 	}
 	for _, waiter := range j.open {
 		reached := &waiter.reached[to.index]
-		if waiter.host == from && waiter.names[0] == m.Name && waiter.atAgent().Seq(m.Name) == m.Seq && (reached.epoch != m.Epoch || reached.seq != m.Seq) {
+		switch {
+		case waiter.host != from || waiter.names[0] != m.Name:
+		case m.Tag != 0: // a waiter that has kept its place asks in the stead of later ones
+			*reached = reach{}
+		case waiter.atAgent().Seq(m.Name) == m.Seq && (reached.epoch != m.Epoch || reached.seq != m.Seq):
 			*reached = reach{j.step, m.Epoch, m.Seq}
 		}
 	}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"encoding/binary"
 	"fmt"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/lock"
 	"github.com/ralock/ralock/membership"
 )
 
@@ -151,56 +153,60 @@ func TestAMemberThatStopsDoesNotWaitForRemoteHolders(t *testing.T) {
 	})
 }
 
-// A and B stay in the old view, where only A's copy keeps B's waiter out.
-func TestAnOldCopyIsKeptInAnOldView(t *testing.T) {
-	for _, ownLease := range []bool{false, true} {
-		play(t, 5, func(s scene) {
-			holder := s.roam(A, C)
-			s.ask(B)
-			s.runFor(moment)
-			holder.moveTo(s.hosts[A])
-			holder.dead = true
-			if ownLease { // A's lease ends well before B's
-				s.sever(A, C, D, E)
-				s.runFor(testLease / 4)
-			}
-			s.cut(s.group(A, B), s.group(C, D, E), true, true)
-			s.keeps(holder)
-		})
-	}
+// strand keeps a holder from every agent for most of the time that it has to resume. So
+// its old lease ends well before the next, and before those of the members.
+func (s scene) strand(j *job) {
+	j.cutFrom(s.hosts...)
+	s.runFor(testLease * 2 / 5)
 }
 
-// The client's old lease is short, and ends while the lease of its old node goes on.
-func TestAnOldCopyOutlastsItsClientsLease(t *testing.T) {
+// A and B stay in the old view, where only A's copy keeps B's waiter out.
+func TestAnOldCopyIsKeptInAnOldView(t *testing.T) {
 	play(t, 5, func(s scene) {
-		holder := s.roam(A, C)
+		holder := s.roam(A)
 		s.ask(B)
 		s.runFor(moment)
-		holder.dead = true
-		s.runFor(testLease / 5)
+		s.strand(holder)
 		s.cut(s.group(A, B), s.group(C, D, E), true, true)
+		s.move(holder, C)
 		s.keeps(holder)
 	})
 }
 
-// C has voted for the view without A, and forgets that it was chosen.
+// C has voted for the view without A, and forgets that it was chosen. So A's lease goes on.
 func TestAVoteForTheNextViewKeepsAnOldCopy(t *testing.T) {
 	play(t, 3, func(s scene) {
-		if s.config.Algorithm == membership.Central {
-			return // the coordinator would have to be A
-		}
-		holder := s.roam(A, B)
+		holder := s.roam(A)
 		s.ask(A)
-		var voted membership.State
+		s.strand(holder)
 		s.isolate(A)
-		s.step(func() bool { voted = s.hosts[C].disk; return voted.Vote.Value != nil })
+		s.step(func() bool { return s.hosts[C].disk.Vote.Value != nil })
+		s.hosts[C].diskFull = true
+		voted := s.hosts[C].disk
 		s.move(holder, B)
+		s.runFor(moment)
 		s.hosts[C].crash()
-		s.hosts[C].disk, s.hosts[C].diskFull = voted, true
+		s.hosts[C].disk = voted
 		s.sever(C, B)
 		s.cut(s.group(A), s.group(C), false, false)
 		s.hosts[C].start()
 		s.runFor(2 * testLease)
+	})
+}
+
+// The new node's word reaches the old one before the view does.
+func TestAMoveWaitsForItsView(t *testing.T) {
+	play(t, 3, func(s scene) {
+		holder := s.roam(A)
+		s.ask(A)
+		s.isolate(A)
+		s.move(holder, B)
+		moved := core.Message{Peer: s.hosts[B].disk.ID, Epoch: s.judge.newest.Epoch}
+		hold := holder.atAgent().Hold
+		moved.Kind, moved.Behind = lock.Moved, 2
+		moved.Data = string(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, hold.Client), hold.Claim))
+		s.hosts[A].do(func(site *core.Site, now core.Now) { site.Receive(&moved, now) })
+		s.keeps(holder)
 	})
 }
 
