@@ -155,6 +155,21 @@ func TestARunThatNeverStartedLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestAWriteThatAViewCutsShortIsMadeAgain(t *testing.T) {
+	play(t, 3, func(s scene) {
+		writer := s.followers()[1]
+		for to := range s.hosts {
+			s.net.pipes[writer][to].lastLedger = s.now + 2*moment
+		}
+		j := s.start(writer, tied, ipc.Request{Name: "name", HoldOnFailure: true})
+		s.step(func() bool { return j.atAgent().State == core.Recording })
+		s.newView(A)
+		s.enters(j, time.Second)
+		j.kill()
+		s.staysOut(s.ask(A))
+	})
+}
+
 func TestARunThatAsksAgainEndsItsEarlierRecord(t *testing.T) {
 	play(t, 3, func(s scene) {
 		victim := s.followers()[0]
