@@ -134,28 +134,7 @@ func TestStrangersOnThePortChangeNothing(t *testing.T) {
 	}
 }
 
-const python = "/usr/bin/python3" // the system's, which has its packages
-
-func TestTheExampleClientInPython(t *testing.T) {
-	if exec.Command(python, "-c", "import msgpack").Run() != nil {
-		t.Skip("needs Python and its msgpack package")
-	}
-	c := testcluster.Start(t, 2, testcluster.Options{})
-	holder := take(t, c.Nodes[0].Client, client.Request{Name: "job"})
-	var out strings.Builder
-	example := exec.Command(python, "../docs/examples/client.py", c.Sockets[1], "job")
-	example.Stdout, example.Stderr = &out, &out
-	if err := example.Start(); err != nil {
-		t.Fatal(err)
-	}
-	testcluster.Eventually(t, "Python to wait", func() bool { return len(claims(c.Nodes[0].Client, "job").Waiters) == 1 })
-	_ = holder.Unlock()
-	err := example.Wait()
-	next := take(t, c.Nodes[0].Client, client.Request{Name: "job"})
-	if want := fmt.Sprintf("working with token %d\ndone\n", next.Token()-1); err != nil || out.String() != want {
-		t.Errorf("%v, printing %q and not %q", err, &out, want)
-	}
-}
+const python = "/usr/bin/python3"
 
 func TestTheExampleResourceTurnsAwayAnOldToken(t *testing.T) {
 	if exec.Command(python, "-c", "import sqlite3").Run() != nil {

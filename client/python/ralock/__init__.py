@@ -1,0 +1,24 @@
+"""Fleet-wide locks, through the local ralock agent.
+
+    with ralock.Client().lock("deploy") as lock:
+        deploy(lock.token, stop=lock.lost)
+
+AsyncClient is the same for asyncio.
+"""
+
+from ._asyncio import AsyncClient, AsyncEvent, AsyncLock, PendingLock
+from ._errors import (
+    AlreadyDone, Busy, Closed, Denied, Error, Exhausted, Lost, NotHeld, Refused, Unavailable, Unrecorded,
+)
+from ._face import Hold
+from ._threads import Client, Event, Lock
+from ._wire import Outcome
+
+__all__ = [
+    "Client", "Lock", "Event", "AsyncClient", "AsyncLock", "AsyncEvent", "PendingLock", "Hold", "Outcome",
+    "Error", "Busy", "Exhausted", "AlreadyDone", "Unavailable", "Unrecorded", "Lost", "NotHeld", "Denied",
+    "Refused", "Closed",
+]
+
+for _name in __all__:  # so that tracebacks say ralock.Busy
+    globals()[_name].__module__ = __name__
