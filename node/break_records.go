@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/internal/ipc"
@@ -56,8 +55,14 @@ func (n *Node) pairUp(name string, records breaking, chosen []target, members []
 
 // endRecords breaks records, and returns the rows of those that were still there.
 func (n *Node) endRecords(name string, records breaking) (rows []listing.Row, err error) {
+	n.mu.Lock()
+	quorate, problem, failover := n.quorateLocked(), n.problemLocked(), 2*n.view.LongestLease()
+	n.mu.Unlock()
+	if len(records) > 0 && !quorate { // or the request would wait, and take effect who knows when
+		return nil, unavailable(fmt.Sprintf("the hold on %q stands: %s", name, problem))
+	}
 	for some := range slices.Chunk(slices.Sorted(maps.Keys(records)), claimsAtOnce) {
-		ctx, cancel := context.WithTimeout(n.ctx, n.recordingTime())
+		ctx, cancel := context.WithTimeout(n.ctx, failover)
 		for len(some) > 0 && err == nil {
 			var ended []listing.Row
 			ended, some, err = n.endOnce(ctx, name, records, some)
@@ -69,13 +74,6 @@ func (n *Node) endRecords(name string, records breaking) (rows []listing.Row, er
 		}
 	}
 	return rows, nil
-}
-
-// recordingTime is as long as a failover may hold up the ledger.
-func (n *Node) recordingTime() time.Duration {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return 2 * n.view.LongestLease()
 }
 
 // endOnce asks for the end of each record's present revision, and returns the holds that had another by then.

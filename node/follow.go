@@ -11,7 +11,7 @@ import (
 func (n *Node) followLocked() {
 	members := n.site.Members
 	if n.incarnation != members.Incarnation() && n.site.Wish() == membership.Serve {
-		n.later(func() { n.log.Warn().Msg("this node's lease has ended, and with it its locks and holds") })
+		n.later(func() { n.log.Warn().Msg("this node's lease has ended, and with it its locks") })
 	}
 	n.incarnation = members.Incarnation()
 	old, view := n.view, members.View()

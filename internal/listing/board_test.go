@@ -71,3 +71,28 @@ func TestCrossedNewsNeverShowsConflictingHolders(t *testing.T) {
 		}
 	}
 }
+
+func TestARecordPassesForItsRunWhileTheirNewsMayCross(t *testing.T) {
+	claim := Row{Kind: Holder, Key: Key{Name: "job", ID: 1, Hold: "h"}, Mode: Exclusive, Token: 7}
+	record, freed := claim, claim
+	record.ID, record.Kept, record.Unfinished = 0, "hold-on-failure", true
+	freed.Kind = Freed
+
+	b, now := NewBoard(), clock.Time(time.Hour)
+	b.Post(Ledger, &record, now)
+	_, running := b.Render(nil, now)
+	for _, news := range []*Row{&claim, &freed} {
+		b.Post(1, news, now)
+		if text, digest := b.Render(nil, now); digest != running {
+			t.Errorf("after %s, it shows %q", news.Kind, text)
+		}
+		now = now.Add(time.Minute)
+	}
+	if text, _ := b.Render(nil, b.NextChange()); !strings.Contains(text, record.Kept) {
+		t.Errorf("in the end, it shows %q", text)
+	}
+	b.Post(Ledger, &Row{Kind: Freed, Key: Key{Name: "job"}}, now)
+	if b.Size() != 0 {
+		t.Error("the record stays")
+	}
+}
