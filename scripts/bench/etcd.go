@@ -18,7 +18,11 @@ import (
 
 var etcd = &system{key: "etcd", title: "etcd", tolerant: true, led: true, inTurn: true, start: startEtcd, connect: oneEach(dialEtcd)}
 
-func startEtcd(l *lab) (*deployment, error) {
+func startEtcd(l *lab) (*deployment, error) { return startEtcdIn(l, l.memory, "--unsafe-no-fsync") }
+
+func startEtcdOnDisk(l *lab) (*deployment, error) { return startEtcdIn(l, l.Dir) }
+
+func startEtcdIn(l *lab, dir string, flags ...string) (*deployment, error) {
 	version, err := l.version("etcd")
 	if err != nil {
 		return nil, err
@@ -31,10 +35,10 @@ func startEtcd(l *lab) (*deployment, error) {
 	}
 	for i, address := range d.addresses {
 		name := fmt.Sprint("etcd", i)
-		err := d.startServer(l, l.command("etcd", "--name", name, "--initial-cluster", strings.Join(members, ","),
+		err := d.startServer(l, l.command("etcd", append(flags, "--name", name, "--initial-cluster", strings.Join(members, ","),
 			"--listen-client-urls", "http://"+address, "--advertise-client-urls", "http://"+address,
 			"--listen-peer-urls", "http://"+peers[i], "--initial-advertise-peer-urls", "http://"+peers[i],
-			"--data-dir", filepath.Join(l.memory, name), "--unsafe-no-fsync", "--logger", "zap", "--log-level", "error"))
+			"--data-dir", filepath.Join(dir, name), "--logger", "zap", "--log-level", "error")...))
 		if err != nil {
 			return nil, err
 		}

@@ -29,7 +29,7 @@ type options struct {
 	write                     bool
 }
 
-var modes = map[string]func(*lab, *report) error{"compare": compare, "stall": stall, "wide": wide, "idle": idle, "crowd": crowd, "large": large}
+var modes = map[string]func(*lab, *report) error{"compare": compare, "stall": stall, "wide": wide, "idle": idle, "crowd": crowd, "durable": durable, "large": large}
 
 func main() {
 	log.SetFlags(0)
@@ -62,12 +62,13 @@ func newApp() *cli.App {
 	return &cli.App{
 		Name:      "bench",
 		Usage:     "measure ralock on loopback",
-		UsageText: "scripts/bench.sh [flags] [compare] [stall] [wide] [idle] [crowd] [large]",
+		UsageText: "scripts/bench.sh [flags] [compare] [stall] [wide] [idle] [crowd] [durable] [large]",
 		Description: "compare  beside etcd, ZooKeeper, Redlock, Redis and PostgreSQL (the default; 4 minutes)\n" +
 			"stall    how long each stalls when a server is killed or frozen (3 minutes)\n" +
 			"wide     kinds of lock, polling, operations, cluster sizes and slow links (4 minutes)\n" +
 			"idle     what idle agents cost, and whether 32 keep their view (11 minutes)\n" +
 			"crowd    three members serve many remote clients, while a member and then most clients die (1 minute)\n" +
+			"durable  stored holds beside etcd with fsync, and faults with 100,000 of them (2 minutes)\n" +
 			"large    64 agents found a cluster, idle, restart in turn and lose a third (4 minutes)",
 		HideHelpCommand: true,
 		Flags: []cli.Flag{
@@ -103,7 +104,7 @@ func newApp() *cli.App {
 			}
 			for _, mode := range c.Args().Slice() {
 				if modes[mode] == nil {
-					return fmt.Errorf("there is no mode %q; choose from compare, stall, wide, idle, crowd and large, and put flags first", mode)
+					return fmt.Errorf("there is no mode %q; choose from compare, stall, wide, idle, crowd, durable and large, and put flags first", mode)
 				}
 			}
 			for _, mode := range c.Args().Slice() {

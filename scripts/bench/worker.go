@@ -50,7 +50,7 @@ func serveAsWorker(text string) error {
 	if err != nil {
 		return err
 	}
-	all := slices.Concat(systems, stallSystems)
+	all := slices.Concat(systems, stallSystems, []*system{ledger, syncingEtcd})
 	s := all[slices.IndexFunc(all, func(s *system) bool { return s.title == spec.System })]
 	clients, err := s.connect(context.Background(), spec.Site, bench.MaxClients/hosts)
 	orders, replies := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
