@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"testing"
@@ -345,12 +344,12 @@ func (c *cluster) wantDoor(want Obstacle, hosts ...int) {
 	}
 }
 
-func (h *host) copy() Copy {
-	copy := Copy{Head: h.head, Records: map[Key]*Record{}}
+func (h *host) copy() (inMemory Copy) {
 	for r := range recordsAfter(h.table.byKey, Key{}) {
-		copy.Records[r.Key()] = r
+		inMemory.Apply(Delta{Changes: slices.Values([]Change{{r.Key(), r}})})
 	}
-	return copy
+	inMemory.Head = h.head
+	return inMemory
 }
 
 // wantOneLedger checks that all members have come to the same, in memory and on disk.
@@ -368,7 +367,7 @@ func (c *cluster) wantOneLedger() {
 		h := c.hosts[i]
 		c.must(h.InStep() && h.Settled() && len(h.calls.byID) == 0 && h.head.Pending == nil, fmt.Sprintf("%c is at rest", 'A'+i))
 		for _, got := range []Copy{h.copy(), h.disk} {
-			same := maps.EqualFunc(got.Records, want.Records, func(a, b *Record) bool { return reflect.DeepEqual(a, b) })
+			same := slices.EqualFunc(got.Records, want.Records, func(a, b *Record) bool { return reflect.DeepEqual(a, b) })
 			c.must(same && got.Head == want.Head, fmt.Sprintf("%c has the same ledger as the first", 'A'+i))
 		}
 	}

@@ -77,7 +77,7 @@ func (d *draft) countStart(request *Request) verdict {
 		return verdict{}
 	}
 	key := request.Period.key()
-	mark := Record{Terms: Terms{Names: []string{key.Name}, Owner: key.Owner, Attempt: request.Attempt, Maker: request.Maker}}
+	mark := Record{Terms: Terms{Names: []string{key.Name}, Owner: key.Owner, Attempt: request.Attempt}}
 	mark.Firm, mark.Expiry = true, d.batch.Time.Add(request.Period.markLife())
 	mark.Starts, mark.Starter = 1, request.Owner
 

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"time"
@@ -11,7 +12,8 @@ import (
 // Copy is what a disk holds. The zero Copy is that of a new member.
 type Copy struct {
 	Head
-	Records map[Key]*Record
+	// Records are in the order of their names and owners, which is also the quickest to load.
+	Records []*Record
 }
 
 // Delta brings a disk up to date. It must be stored whole or not at all.
@@ -25,15 +27,19 @@ type Delta struct {
 
 // Apply does in memory what a store does on disk.
 func (c *Copy) Apply(d Delta) {
-	if d.Whole || c.Records == nil {
-		c.Records = map[Key]*Record{}
+	if d.Whole {
+		c.Records = nil
 	}
 	c.Head = d.Head
 	for change := range d.Changes {
-		if change.Record == nil {
-			delete(c.Records, change.Key)
-		} else {
-			c.Records[change.Key] = change.Record
+		at, found := slices.BinarySearchFunc(c.Records, change.Key, func(r *Record, key Key) int {
+			return cmp.Or(cmp.Compare(r.Names[0], key.Name), cmp.Compare(r.Owner, key.Owner))
+		})
+		if found {
+			c.Records = slices.Delete(c.Records, at, at+1)
+		}
+		if change.Record != nil {
+			c.Records = slices.Insert(c.Records, at, change.Record)
 		}
 	}
 }

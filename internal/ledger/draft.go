@@ -70,9 +70,8 @@ func (d *draft) addRequests() {
 }
 
 func (d *draft) addExpiries() {
-	d.table.byEnd.Ascend(func(r *Record) bool {
-		end, _ := r.End()
-		return end <= d.batch.Time && (d.busy[r.Key()] || d.add(maxBatch, remove(r)))
+	d.table.byEnd.Ascend(func(e ending) bool {
+		return e.end <= d.batch.Time && (d.busy[e.record.Key()] || d.add(maxBatch, remove(e.record)))
 	})
 }
 

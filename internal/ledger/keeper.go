@@ -125,8 +125,7 @@ func (m *Machine) needsBatch(now clock.Time) bool {
 	if m.table.timed > 0 {
 		due := m.head.Time.Add(checkpointEvery)
 		if first, ok := m.table.byEnd.Min(); ok {
-			end, _ := first.End()
-			due = min(due, end)
+			due = min(due, first.end)
 		}
 		k.wake = now.Add(due.Sub(m.Time(now)))
 	}

@@ -65,6 +65,7 @@ type term struct {
 // New returns the machine of a member, with what its disk holds. It does not keep stored.
 func New(id membership.ID, stored Copy, now clock.Time) *Machine {
 	m := &Machine{id: id, head: stored.Head, table: newTable(), touched: map[Key]*Record{}, calls: newCalls()}
+	m.table.uses = make(map[string]*use, len(stored.Records))
 	for _, r := range stored.Records {
 		m.table.add(r)
 	}

@@ -11,14 +11,15 @@ import (
 	"github.com/ralock/ralock/membership"
 )
 
-// Limits. A write that would pass one of the first three is answered Full.
+// Limits. A write that would pass one of the first three is answered Full. They keep
+// the time that a restart takes to read the table below that for which holders can wait.
 const (
 	// MaxRecords bounds the names that are held. A set counts once for each of its names.
-	MaxRecords = 250_000
+	MaxRecords = 150_000
 	// MaxMarks is a limit apart, so that frequent jobs cannot crowd out holds.
-	MaxMarks = 250_000
+	MaxMarks = 200_000
 	// MaxBytes bounds the size of all records and marks.
-	MaxBytes = 256 << 20
+	MaxBytes = 128 << 20
 
 	// maxText bounds a name, an owner and every other text of a record.
 	maxText = 1024
@@ -55,13 +56,14 @@ func (k Key) isMark() bool { return strings.HasPrefix(k.Owner, markOwner) }
 
 // compare puts the marks last, where a listing does not have to pass them.
 func (k Key) compare(o Key) int {
-	switch mark := k.isMark(); {
-	case mark && !o.isMark():
-		return 1
-	case !mark && o.isMark():
+	if mark := k.isMark(); mark != o.isMark() {
+		if mark {
+			return 1
+		}
 		return -1
-	case k.Name != o.Name:
-		return strings.Compare(k.Name, o.Name)
+	}
+	if order := strings.Compare(k.Name, o.Name); order != 0 {
+		return order
 	}
 	return strings.Compare(k.Owner, o.Owner)
 }

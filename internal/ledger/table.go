@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"iter"
 
 	"github.com/google/btree"
@@ -10,8 +9,8 @@ import (
 // table is the records, with their indexes. They are trees so that every walk
 // has one order, and so that a snapshot costs nothing.
 type table struct {
-	byKey *btree.BTreeG[entry]   // a record is there under each of its names
-	byEnd *btree.BTreeG[*Record] // those whose end is known
+	byKey *btree.BTreeG[entry]  // a record is there under each of its names
+	byEnd *btree.BTreeG[ending] // those whose end is known
 	// bound is those that a change of view can affect: the tentative and the served.
 	bound *btree.BTreeG[*Record]
 	uses  map[string]*use // for the door
@@ -26,6 +25,12 @@ type entry struct {
 	record *Record
 }
 
+// ending spares most comparisons a look at the record.
+type ending struct {
+	end    Time
+	record *Record
+}
+
 func newTable() *table {
 	const degree = 16
 	return &table{
@@ -36,13 +41,8 @@ func newTable() *table {
 	}
 }
 
-func endsBefore(a, b *Record) bool {
-	endA, _ := a.End()
-	endB, _ := b.End()
-	if order := cmp.Compare(endA, endB); order != 0 {
-		return order < 0
-	}
-	return a.Key().compare(b.Key()) < 0
+func endsBefore(a, b ending) bool {
+	return a.end < b.end || a.end == b.end && a.record.Key().compare(b.record.Key()) < 0
 }
 
 // find returns the record that has a name and an owner, or nil.
@@ -64,8 +64,10 @@ func (t *table) add(r *Record) {
 	for _, name := range r.Names {
 		t.byKey.ReplaceOrInsert(entry{Key{name, r.Owner}, r})
 	}
-	if index := t.indexOf(r); index != nil {
-		index.ReplaceOrInsert(r)
+	if end, known := r.End(); known {
+		t.byEnd.ReplaceOrInsert(ending{end, r})
+	} else if !r.Firm || r.isServed() {
+		t.bound.ReplaceOrInsert(r)
 	}
 	t.count(r, 1)
 }
@@ -74,20 +76,12 @@ func (t *table) remove(r *Record) {
 	for _, name := range r.Names {
 		t.byKey.Delete(entry{Key: Key{name, r.Owner}})
 	}
-	if index := t.indexOf(r); index != nil {
-		index.Delete(r)
+	if end, known := r.End(); known {
+		t.byEnd.Delete(ending{end, r})
+	} else if !r.Firm || r.isServed() {
+		t.bound.Delete(r)
 	}
 	t.count(r, -1)
-}
-
-func (t *table) indexOf(r *Record) *btree.BTreeG[*Record] {
-	switch {
-	case !r.Firm || r.isServed():
-		return t.bound
-	case !r.Open:
-		return t.byEnd
-	}
-	return nil
 }
 
 func (t *table) count(r *Record, sign int) {

@@ -96,13 +96,14 @@ func readCopy(records, summaries *bolt.Bucket, id membership.ID) (ledger.Copy, e
 	if s.id != id {
 		return ledger.Copy{}, fmt.Errorf("it is that of member %v, and this is %v", s.id, id)
 	}
-	stored := ledger.Copy{Head: s.Head, Records: map[ledger.Key]*ledger.Record{}}
+	stored := ledger.Copy{Head: s.Head}
+	var last ledger.Maker
 	err := records.ForEach(func(_, value []byte) error {
-		record := new(ledger.Record)
+		record := &ledger.Record{Terms: ledger.Terms{Maker: last}} // equal texts then share their memory
 		if err := unseal(&codec, value, record); err != nil {
 			return err
 		}
-		stored.Records[record.Key()] = record
+		stored.Records, last = append(stored.Records, record), record.Maker
 		s.sum -= checksumOf(value)
 		return nil
 	})
