@@ -2,7 +2,10 @@ package node_test
 
 import (
 	"context"
+	"fmt"
+	"runtime"
 	"strconv"
+	"sync/atomic"
 	"testing"
 
 	"github.com/ralock/ralock/client"
@@ -39,4 +42,21 @@ func BenchmarkLock(b *testing.B) {
 			})
 		}
 	}
+}
+
+// BenchmarkDurable has 48 clients acquire and release holds on three nodes.
+func BenchmarkDurable(b *testing.B) {
+	c := testcluster.Start(b, 3, testcluster.Options{})
+	var next atomic.Int64
+	b.SetParallelism(48 / runtime.GOMAXPROCS(0))
+	b.ResetTimer()
+	b.RunParallel(func(pb *testing.PB) {
+		i := next.Add(1)
+		for n := c.Nodes[i%3]; pb.Next(); {
+			hold := must(n.Hold(ctx, client.HoldRequest{Name: fmt.Sprint(next.Add(1))}))
+			if err := n.Release(ctx, hold.Name, hold.Owner); err != nil {
+				b.Error(err)
+			}
+		}
+	})
 }

@@ -30,8 +30,8 @@ type merger struct {
 	line    listing.Line
 	row     listing.Row
 	silent  []string
-	// running is the holds of the claims that were passed on for the present name.
-	running map[string]bool
+	// listed is the holds that were passed on for the present name, and may come again.
+	listed map[string]bool
 }
 
 // cursor is a place in one member's rows.
@@ -50,7 +50,7 @@ type fetched struct {
 }
 
 func (n *Node) newMerger(sources []source, filter listing.Filter, holdersOnly bool) *merger {
-	m := &merger{node: n, silent: []string{}, running: map[string]bool{}}
+	m := &merger{node: n, silent: []string{}, listed: map[string]bool{}}
 	for _, s := range sources {
 		first := question{Kind: askPage, Filter: filter, HoldersOnly: holdersOnly, Bytes: listingBytes / 2 / len(sources)}
 		m.cursors = append(m.cursors, &cursor{source: s, next: first})
@@ -117,18 +117,18 @@ func (m *merger) advance(ctx context.Context, c *cursor) error {
 }
 
 // take returns the next row, which is good until the next call, or nil at the end.
-// It leaves out the record of a run that is listed itself.
+// A record and its claim come to one row: the run that holds, or the record that is being written.
 func (m *merger) take(ctx context.Context) *listing.Row {
 	for first := m.first(ctx); first != nil; first = m.first(ctx) {
 		if first.head.Name != m.row.Name {
-			clear(m.running)
+			clear(m.listed)
 		}
 		m.row, first.taken, first.head.Kind = first.head, first.head.Key, ""
-		if m.row.IsRecord() && m.running[m.row.Hold] {
+		if m.listed[m.row.Hold] {
 			continue
 		}
-		if !m.row.IsRecord() && m.row.Hold != "" {
-			m.running[strings.Clone(m.row.Hold)] = true
+		if m.row.Hold != "" && (!m.row.IsRecord() || m.row.Kept == pendingRecord) {
+			m.listed[strings.Clone(m.row.Hold)] = true
 		}
 		m.line.Add(&m.row)
 		return &m.row

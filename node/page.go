@@ -129,10 +129,12 @@ func (n *Node) describeLocked(c *core.Claim, key listing.Key, now clock.Time) li
 	} else if request.Limit > 0 {
 		r.Mode = listing.Limited
 	}
+	if key.Seq == 0 || c.State == core.Recording || c.State == core.Pinned {
+		r.Hold = holdOf(c.RecordOwner())
+	}
 	if key.Seq != 0 {
 		return r
 	}
-	r.Hold = holdOf(c.RecordOwner())
 	r.Kind, r.Token, r.Slot, r.Age = listing.Holder, c.Token, c.Slot, c.Age(now)
 	switch {
 	case c.State == core.Revoked || c.State == core.Orphaned || c.State == core.Lapsed || c.State == core.Spent:

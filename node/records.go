@@ -146,11 +146,13 @@ func (n *Node) describeRecordLocked(name string, record *ledger.Record, now cloc
 	return r
 }
 
+const pendingRecord = "pending"
+
 // whyKept returns the reason that will last longest.
 func whyKept(r *ledger.Record) string {
 	switch {
 	case !r.Firm:
-		return "pending"
+		return pendingRecord
 	case !r.IsRun():
 		return ""
 	case r.Open:

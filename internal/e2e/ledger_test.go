@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 )
 
@@ -62,7 +63,9 @@ func TestOrdinaryLocksNeedNoDisk(t *testing.T) {
 		a.do("run", "-n", "old", "true").expect(t, 1)
 		a.do("status").expect(t, 0, "Ledger disk", "cannot write")
 	}
-	n[1].do("locks", "new").expect(t, 0, "pending")
+	if listed := n[1].do("locks", "new").expect(t, 0, "pending"); strings.Contains(listed, "waiting") {
+		t.Errorf("the write is listed twice:\n%s", listed)
+	}
 
 	limitFiles("unlimited")
 	for _, a := range n {
