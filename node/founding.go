@@ -54,10 +54,13 @@ func (n *Node) isFoundingLocked() bool { return n.config.BootstrapExpect > 0 && 
 // found gives a founder its first view, by founding a cluster or hearing of one, and
 // returns the state that is then on disk. The state machine has nothing to store before that.
 func (n *Node) found(state membership.State, keys wire.Keyring) membership.State {
-	const quickest, slowest = 10 * time.Millisecond, time.Second
+	const slowest = time.Second
+	quickest := time.Duration(n.config.BootstrapExpect) * 4 * time.Millisecond // a round asks them all
 	waits := waitLog{loggedAt: n.started}
+	inquiry := n.mesh.Inquire()
+	defer inquiry.Close()
 	for pause := quickest; n.config.BootstrapExpect > 0 && state.View == nil && n.ctx.Err() == nil; {
-		step := n.founder.Review(n.askAround())
+		step := n.founder.Review(n.askAround(inquiry))
 		problem := step.Wait
 		if problem == nil {
 			state, problem = n.takeStep(step, state, keys)
@@ -113,7 +116,7 @@ func (n *Node) takeStep(step founding.Step, stored membership.State, keys wire.K
 }
 
 // askAround asks every address of every sponsor, until one has a cluster.
-func (n *Node) askAround() founding.Round {
+func (n *Node) askAround(inquiry *wire.Inquiry) founding.Round {
 	ctx, cancel := context.WithCancel(n.ctx)
 	defer cancel()
 	var (
@@ -148,7 +151,7 @@ func (n *Node) askAround() founding.Round {
 				}
 				asks.Go(func() {
 					defer places.release()
-					report, err := n.askReport(ctx, address)
+					report, err := n.askReport(ctx, inquiry, address)
 					if err == nil || mustAnswer(address, addresses, n.port.Advertised.Addr()) {
 						note(address.String(), report, err)
 					}
@@ -161,14 +164,14 @@ func (n *Node) askAround() founding.Round {
 	return founding.Round{Reports: reports, Silence: summarize(failures)}
 }
 
-func (n *Node) askReport(ctx context.Context, address netip.AddrPort) (founding.Report, error) {
+func (n *Node) askReport(ctx context.Context, inquiry *wire.Inquiry, address netip.AddrPort) (founding.Report, error) {
 	switch err := n.checkSponsor(address); {
 	case errors.Is(err, wire.ErrSelf):
 		return links{n}.Report(), nil
 	case err != nil:
 		return founding.Report{}, errors.New(hint.Text(err))
 	}
-	return n.mesh.AskReport(ctx, address.String())
+	return inquiry.Ask(ctx, address.String())
 }
 
 // mustAnswer reports whether the silence of one of a name's addresses holds back a

@@ -77,8 +77,9 @@ func (m *Mesh) situationLocked(p *peer) situation {
 		now: boottime.Now(), timing: m.timing, link: m.kindLocked(p.link),
 		active: p.active, quorate: m.quorate,
 		// A process that has just started goes first: its peers have backed off.
-		yields: p.last != nil && p.id < m.self.ID,
-		chance: rand.Float64(),
+		yields:   p.last != nil && p.id < m.self.ID,
+		founding: p.founder && p.last == nil && p.id < m.self.ID,
+		chance:   rand.Float64(),
 	}
 }
 

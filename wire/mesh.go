@@ -49,6 +49,8 @@ type Mesh struct {
 	cancel   context.CancelFunc
 	tasks    sync.WaitGroup
 	nudge    chan struct{}
+	// hasCluster is closed with the first view.
+	hasCluster chan struct{}
 
 	// Each direction has its own pacer, so that strangers cannot hold up dials.
 	incoming, outgoing pacer
@@ -73,6 +75,7 @@ type peer struct {
 	told chan struct{} // closed once the handler has been told all so far; nil at first
 
 	member, active bool
+	founder        bool // it has yet to be active
 	viewAddr       string
 	newerAddr      string // from gossip or its hello
 	redial         redial
@@ -88,7 +91,7 @@ func NewMesh(self Identity, keys Keyring, handler Handler, log zerolog.Logger) (
 	}
 	m := &Mesh{
 		tls: config, handler: handler, log: log, self: self, nudge: make(chan struct{}, 1),
-		incoming: newPacer(), outgoing: newPacer(),
+		hasCluster: make(chan struct{}), incoming: newPacer(), outgoing: newPacer(),
 		mistakes: log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second}),
 		timing:   membership.Timing{Lease: membership.MaxLease}, peers: map[membership.ID]*peer{},
 	}
@@ -125,6 +128,9 @@ func (m *Mesh) Send(to membership.ID, f *Frame) {
 func (m *Mesh) Follow(v *membership.View) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.self.Cluster == 0 && v.Cluster != 0 {
+		close(m.hasCluster)
+	}
 	m.self.Cluster, m.timing = v.Cluster, v.Timing()
 	for _, p := range m.peers {
 		p.member = false
@@ -142,6 +148,7 @@ func (m *Mesh) Follow(v *membership.View) {
 			p.redial.hurry()
 		}
 		p.member, p.active, p.viewAddr = true, active, member.Addr
+		p.founder = member.Incarnation == membership.Incarnation{}
 	}
 	m.wake()
 }

@@ -32,13 +32,14 @@ const (
 
 // situation is what the policy is told about one peer at one moment.
 type situation struct {
-	now     clock.Time
-	timing  membership.Timing
-	link    linkKind
-	active  bool    // the peer is, in the view
-	quorate bool    // this node has links to a majority
-	yields  bool    // both ends know that the link is lost, and the peer goes first
-	chance  float64 // random, from 0 to 1
+	now      clock.Time
+	timing   membership.Timing
+	link     linkKind
+	active   bool    // the peer is, in the view
+	quorate  bool    // this node has links to a majority
+	yields   bool    // both ends know that the link is lost, and the peer goes first
+	founding bool    // both ends are new to the cluster, and the peer goes first if it is large
+	chance   float64 // random, from 0 to 1
 }
 
 // after returns the end of a pause, less up to a quarter so that nodes fall out of step.
@@ -48,6 +49,9 @@ func (s situation) after(pause time.Duration) clock.Time {
 
 // headStart is how long this end leaves the work to the other.
 func (s situation) headStart() time.Duration {
+	if s.founding && s.timing.Rest > 0 { // all its links are being made at once
+		return 2 * slowDial
+	}
 	if s.yields {
 		return s.timing.Beat()
 	}

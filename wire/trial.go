@@ -36,6 +36,8 @@ func TryGreeting(ctx context.Context, addr, zone string, keys Keyring) error {
 	if err != nil {
 		return err
 	}
-	_, err = askReport(ctx, withZone(addr, zone), config, Identity{})
+	inquiry := newInquiry(Identity{}, config, zone)
+	defer inquiry.Close()
+	_, err = inquiry.Ask(ctx, addr)
 	return err
 }
