@@ -41,9 +41,10 @@ type contactState struct {
 	probedAt        clock.Time // when the latest was
 	answeredAt      clock.Time
 	roundTrip       time.Duration
-	awaited         bool // a request waits for it, and the others have not been told
-	dead            bool // its port refuses connections, or gossip says so
-	relinked        bool // its link was remade during this silence
+	lag             time.Duration // of its latest answer
+	awaited         bool          // a request waits for it, and the others have not been told
+	dead            bool          // its port refuses connections, or gossip says so
+	relinked        bool          // its link was remade during this silence
 
 	accusedAt   clock.Time // or 0
 	promptSince clock.Time // no probe has timed out since then; 0 while one has
@@ -293,7 +294,11 @@ func (m *Machine) cutLinkWait() time.Duration {
 // reportContacts adds to a report what the node thinks of the others.
 func (m *Machine) reportContacts(r *Report, now clock.Time) {
 	r.Accused, r.Load = m.accused, uint32(m.locks/1000)
-	if m.said != nil && now < m.nextBeat { // good news waits for the next beat, so a flicker is no flood
+	// Good news waits for a beat, so a flicker is no flood.
+	if due := min(m.nextBeat, m.beatAt.Add(max(m.state.View.Timing().Beat(), 6*m.lag))); m.said != nil && now < due {
+		if r.Accused != m.said.Accused {
+			m.wakeBy(due, now)
+		}
 		r.Accused, r.Load = r.Accused.Union(m.said.Accused), m.said.Load
 	}
 	for i, member := range m.state.View.Members {

@@ -16,19 +16,18 @@ import (
 func (m *Machine) beat(now clock.Time) {
 	timing := m.state.View.Timing()
 	report := m.report(now)
-	isNews := report != m.said
-	m.hasNews = isNews && now < m.nextBeat && !m.mayTellNews()
-	if m.hasNews {
-		m.nextBeat = min(m.nextBeat, m.beatAt.Add(timing.Beat()))
+	m.hasNews = report != m.said
+	if now < m.nextBeat && !m.hasNews {
+		return
 	}
-	if now < m.nextBeat && (!isNews || m.hasNews) {
+	if due := m.newsAt(); now < min(due, m.nextBeat) {
+		m.wakeBy(due, now)
 		return
 	}
 	m.said, m.nextBeat, m.hasNews = report, now.Add(timing.Beat()), false
-	m.restIfCalm(isNews, now)
-	m.beatAt = now
+	m.pace(now)
 	if m.wish != Serve && m.quorate && m.settledAt == 0 { // the answers say who has stored the view
-		m.nextBeat = now.Add(hurry)
+		m.nextBeat = now.Add(min(max(hurry, 3*m.lag), max(hurry, timing.Beat())))
 	}
 	m.sendToOthers(m.heartbeat(report, now))
 	for i := range m.peers {
@@ -187,8 +186,9 @@ func (m *Machine) onAck(from ID, msg *Message, now clock.Time) (news bool) {
 	p, theirs := &m.peers[at], &m.state.View.Members[at]
 	news = !m.isReached(p, now) || p.stored != msg.Stored
 	news = m.noteAnswer(p, msg.Sent, now) || news
+	p.lag = now.Sub(msg.Sent)
 	p.contact, p.stored = max(p.contact, msg.Sent), msg.Stored
-	news = news || m.hasNews && m.mayTellNews()
+	news = news || m.hasNews && m.newsAt() < m.wake
 	if msg.Epoch != m.epoch() {
 		return news
 	}

@@ -176,7 +176,7 @@ func (m *Machine) propose(now clock.Time) {
 	}
 	// A ballot is repeated rather than replaced, so a slow disk can finish it.
 	if now >= m.resendAt {
-		m.resendAt = now.Add(turnDelay / 2)
+		m.resendAt = now.Add(turnDelay/2 + 2*m.backoff())
 		msg := Message{Kind: Prepare, Ballot: m.ballot, Incarnations: m.evict}
 		if m.value != nil {
 			msg = Message{Kind: Accept, Ballot: m.ballot, View: m.value}
@@ -228,10 +228,10 @@ func (m *Machine) turn(now clock.Time) clock.Time {
 	}
 	var delay clock.Time
 	if !ahead.Empty() && m.order == nil {
-		delay = clock.Time(turnDelay + time.Duration(ahead.Len()-1)*turnStep)
+		delay = clock.Time(turnDelay + time.Duration(ahead.Len()-1)*turnStep + time.Duration(3+ahead.Len())*m.backoff())
 	}
 	if m.rivalAt != 0 {
-		return max(m.wantedAt, m.rivalAt) + max(delay, clock.Time(turnDelay))
+		return max(m.wantedAt, m.rivalAt) + max(delay, clock.Time(turnDelay+4*m.backoff()))
 	}
 	return m.wantedAt + delay
 }

@@ -1,9 +1,11 @@
 package membership
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/lock"
 )
 
 // The heartbeats of a cluster grow with the square of its size, so a large one sends fewer.
@@ -12,8 +14,8 @@ import (
 //   - A node that has no claims, and sees nothing amiss, *rests*: it skips three beats in
 //     four. Only a holder needs a lease that is at most a beat old. So a claim wakes the
 //     node, which grants nothing until it has one.
-//   - News waits until a majority has answered the last heartbeat. That takes a round trip,
-//     unless the cluster is overloaded, and then more heartbeats would be taken for silence.
+//   - In an overloaded cluster, more messages would only be taken for silence. So the slower
+//     the answers, the longer news waits, an idle node rests, and a rival ballot holds back.
 
 // smallCluster is the most members with which every node sends every heartbeat.
 const smallCluster = 7
@@ -22,12 +24,13 @@ func (v *View) isLarge() bool { return len(v.Members) > smallCluster }
 
 // rest is what a node knows of its own pace.
 type rest struct {
-	beatAt   clock.Time // of the last heartbeat to all
-	restedAt clock.Time // of the last that a rest followed, or 0
-	neededAt clock.Time // when it last had a claim, or saw something amiss
-	wokeAt   clock.Time // 0 once a majority has acknowledged a heartbeat from then on
-	isDrowsy bool       // it has rested since it last had a claim
-	hasNews  bool       // which waits for answers
+	beatAt   clock.Time    // of the last heartbeat to all
+	restedAt clock.Time    // of the last that a rest followed, or 0
+	neededAt clock.Time    // when it last had a claim
+	wokeAt   clock.Time    // 0 once a majority has acknowledged a heartbeat from then on
+	lag      time.Duration // of the median answer, as of the last heartbeat
+	isDrowsy bool          // it has rested since it last had a claim
+	hasNews  bool          // which waits for answers
 }
 
 // Rouse says that the node has a new claim. It reports whether that wakes the node,
@@ -46,22 +49,52 @@ func (m *Machine) IsWaking() bool { return m.wokeAt != 0 }
 
 func (m *Machine) isResting() bool { return m.restedAt != 0 && m.restedAt == m.beatAt }
 
-// restIfCalm puts off the heartbeat after the one that is being sent, if it can wait.
-func (m *Machine) restIfCalm(hasNews bool, now clock.Time) {
+// pace puts off the heartbeat after the one that is being sent, if it can wait.
+func (m *Machine) pace(now clock.Time) {
 	timing := m.state.View.Timing()
-	if hasNews || !m.isCalm() {
+	if m.locks > 0 {
 		m.neededAt = now
 	}
-	if timing.Rest > 0 && now.Sub(m.neededAt) >= timing.Silence() {
-		m.restedAt, m.isDrowsy = now, true
-		m.nextBeat = m.nextBeat.Add(timing.Rest)
+	m.lag = m.medianLag()
+	rest := min(timing.Rest, 6*m.lag-timing.Beat())
+	if m.isCalm() {
+		rest = timing.Rest
 	}
+	if rest > 0 && now.Sub(m.neededAt) >= timing.Silence() {
+		m.restedAt, m.isDrowsy = now, true
+		m.nextBeat = m.nextBeat.Add(rest)
+	}
+	m.beatAt = now
 }
 
 func (m *Machine) isCalm() bool {
 	wasRenewed := m.leaseEnd >= m.beatAt.Add(m.state.View.Lease)
-	return m.locks == 0 && m.wish == Serve && m.Participates() && wasRenewed && m.settledAt != 0 &&
-		m.lessees == m.active && m.said.Accused.Intersect(m.active).Empty() && m.votedAt == 0
+	return m.wish == Serve && m.Participates() && wasRenewed && m.said.Accused.Intersect(m.active).Empty()
+}
+
+// medianLag returns how long the members of a large cluster take to answer.
+func (m *Machine) medianLag() time.Duration {
+	if !m.state.View.isLarge() {
+		return 0
+	}
+	lags := append(make([]time.Duration, 0, lock.MaxPeers), 0) // its own
+	for i := range m.peers {
+		if p := &m.peers[i]; p.id != m.state.ID && p.contact != 0 {
+			lags = append(lags, p.lag)
+		}
+	}
+	slices.Sort(lags)
+	return min(lags[len(lags)/2], 2*m.state.View.Timing().Beat())
+}
+
+// backoff returns how much longer a ballot of a large cluster is left to its proposer,
+// when answers are slow or ballots have collided.
+func (m *Machine) backoff() time.Duration {
+	if !m.state.View.isLarge() {
+		return 0
+	}
+	collisions := time.Duration(min(max(m.lastRound, 1)-1, 8))
+	return max(m.lag, collisions*time.Duration(len(m.peers))*time.Millisecond)
 }
 
 // restAfter returns how long the node may have rested after a heartbeat that it sent.
@@ -72,10 +105,10 @@ func (m *Machine) restAfter(sent clock.Time) time.Duration {
 	return m.state.View.Timing().Rest
 }
 
-// mayTellNews reports whether a changed report may go before the next beat.
-func (m *Machine) mayTellNews() bool {
+// newsAt returns when a changed report may go, ahead of the next beat.
+func (m *Machine) newsAt() clock.Time {
 	if !m.state.View.isLarge() {
-		return true
+		return 0
 	}
 	answered := 0
 	for i := range m.peers {
@@ -83,7 +116,10 @@ func (m *Machine) mayTellNews() bool {
 			answered++
 		}
 	}
-	return answered >= m.state.View.Majority()
+	if answered < m.state.View.Majority() {
+		return m.beatAt.Add(max(m.state.View.Timing().Beat(), 4*m.lag))
+	}
+	return m.beatAt.Add(3 * m.lag)
 }
 
 // lookInto probes the members that another accuses, since this node may be resting.
