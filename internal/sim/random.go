@@ -43,7 +43,10 @@ type trial struct {
 }
 
 // Run does the random run of a seed.
-func Run(seed uint64, trace io.Writer) Result {
+func Run(seed uint64, trace io.Writer) Result { return runWith(seed, 0, trace) }
+
+// runWith starts with at least so many hosts.
+func runWith(seed uint64, hosts int, trace io.Writer) Result {
 	dice := New(Config{Seed: ^seed})
 	config := Config{
 		Seed: seed, Trace: trace,
@@ -52,6 +55,7 @@ func Run(seed uint64, trace io.Writer) Result {
 		Algorithm:  pick(dice, "ra", "ra", "central"),
 		MaxCounter: pick[uint32](dice, 0, 0, 0, 8),
 	}
+	config.Hosts = max(config.Hosts, hosts)
 	for range maxHosts {
 		config.Rates = append(config.Rates, pick[int64](dice, slowClock, fastClock, 1000))
 	}

@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"io"
+	"os"
 	"testing"
 	"time"
 
@@ -11,6 +13,19 @@ import (
 // Scenarios of a cluster that is large enough for idle members to rest.
 
 const restingHosts = 9
+
+// Few of the usual seeds have enough hosts.
+func TestLargeClustersAtRandom(t *testing.T) {
+	var story io.Writer
+	if *trace {
+		story = os.Stdout
+	}
+	for seed := *firstSeed; seed <= *firstSeed+*seedCount/100; seed++ {
+		if r := runWith(seed, 8+int(seed%4), story); r.Err != nil {
+			t.Errorf("%v\n\treplay: go test ./internal/sim -run LargeClusters -first %d -seeds 1 -story", r.Err, seed)
+		}
+	}
+}
 
 // heartbeats returns how many each host sends in a lease, which is 20 beats.
 func (s scene) heartbeats() (sent [maxHosts]int) {
