@@ -20,5 +20,5 @@ __all__ = [
     "Refused", "Closed",
 ]
 
-for _name in __all__:  # so that tracebacks say ralock.Busy
-    globals()[_name].__module__ = __name__
+for _error in Error, *Error.__subclasses__(), Exhausted, Unrecorded:  # so that tracebacks say ralock.Busy
+    _error.__module__ = __name__

@@ -32,7 +32,7 @@ class AsyncLock(BaseLock):
 
     async def release(self, outcome: Outcome = Outcome.DONE) -> None:
         """As Lock.release. Cancelling it ends only the wait for the outcome to be stored."""
-        if self._call.released:
+        if self._call.release_ordered:
             return
         finished = self._call.release(outcome)
         if finished:

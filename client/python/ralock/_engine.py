@@ -62,8 +62,10 @@ class Engine:
         self._connection: Connection | None = None
         self._parting: list[tuple[Connection, int]] = []  # with the ends of their leases
         self._to_set: collections.deque[Flag] = collections.deque()  # once the commands are written
+        self._poll = select.poll()
+        self._watched: tuple[Connection | None, bool, Connection | None] | None = None  # by the poll
         self._why_stopping = ""
-        threading.Thread(target=self._run, name="ralock", daemon=True).start()
+        threading.Thread(target=self._run, args=[threading.get_native_id()], name="ralock", daemon=True).start()
 
     def is_inherited(self) -> bool:
         """Whether this is a forked child's copy, which has no thread and no sockets."""
@@ -154,8 +156,10 @@ class Engine:
 
     # The loop.
 
-    def _run(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they must wake the main thread
+    def _run(self, starter: int) -> None:
+        # Signals must wake the main thread. But under gevent, this is that thread.
+        if threading.get_native_id() != starter:
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         _running.add(self)
         try:
             while not self._why_stopping:
@@ -197,19 +201,21 @@ class Engine:
         self._to_set.clear()
 
     def _sleep(self) -> list[tuple[int, int]]:
-        session, now = self._session, _clock.now()
-        poll = select.poll()
-        poll.register(self._ear, select.POLLIN)
-        if self._connection:
-            poll.register(self._connection.socket, select.POLLIN | (select.POLLOUT if self._connection.unsent else 0))
-        if self.dialer.greeting:
-            poll.register(self.dialer.greeting.socket, select.POLLIN)
-        wake = session.wake()
+        session, connection, greeting = self._session, self._connection, self.dialer.greeting
+        watched = (connection, bool(connection and connection.unsent), greeting)
+        if watched != self._watched:
+            self._watched, self._poll = watched, select.poll()
+            self._poll.register(self._ear, select.POLLIN)
+            if connection:
+                self._poll.register(connection.socket, select.POLLIN | (select.POLLOUT if connection.unsent else 0))
+            if greeting:
+                self._poll.register(greeting.socket, select.POLLIN)
+        wake, now = session.wake(), _clock.now()
         if session.needs_dial():
             wake = min(wake, self.dialer.wake(session.held > 0, now))
         if wake >= NEVER and not self._parting:
-            return poll.poll()
-        return poll.poll(max(0, min(wake - now, _LONGEST_SLEEP)) / MILLISECOND)
+            return self._poll.poll()
+        return self._poll.poll(max(0, min(wake - now, _LONGEST_SLEEP)) / MILLISECOND)
 
     def _handle(self, connection: Connection, events: list[Event]) -> None:
         for event in events:
@@ -218,9 +224,10 @@ class Engine:
             self._leave(connection, connection.failure)
 
     def _write(self) -> None:
-        if self._connection:
-            self._connection.send(self._session.commands)
-        self._session.commands.clear()
+        connection, commands = self._connection, self._session.commands
+        if connection and (commands or connection.unsent):
+            connection.send(commands)
+            commands.clear()
 
     def _tell(self) -> None:
         """Passes on what the session has settled."""

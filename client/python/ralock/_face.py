@@ -15,7 +15,6 @@ from ._engine import Engine, Ticket
 from ._errors import Closed, Error, Lost, Unrecorded
 from ._flag import Flag
 from ._request import Duration, Request
-from ._session import HELD
 from ._wire import Op, Outcome
 
 
@@ -42,6 +41,7 @@ class Call:
         self.ticket = Ticket(client, op, request, _clock.now() + patience)
         self.has_new_owner = False
         self.released = False
+        self.release_ordered = False
         self._loss: str | None = None
 
     def start(self) -> Flag:
@@ -83,12 +83,16 @@ class Call:
             return self._loss
         if self.engine.is_inherited():
             self._loss = ticket.describe("the lock belongs to the process that this one was forked from")
-        elif ticket.lost.is_set or ticket.state is not HELD:
-            self._loss = str(ticket.error)
-        elif _clock.now() >= ticket.lease.stop:
-            self._loss = ticket.describe("the lock was lost: its lease could not be renewed in time")
-            ticket.lost.set()
+        elif _clock.now() >= ticket.lease.stop or ticket.error:
+            self._note_loss()
         return self._loss
+
+    def _note_loss(self) -> None:
+        ticket = self.ticket
+        why = str(ticket.error or ticket.describe("the lock was lost: its lease could not be renewed in time"))
+        if not self.released:  # by another thread, meanwhile
+            self._loss = why
+            ticket.lost.set()
 
     def check_held(self) -> None:
         loss = self.loss()
@@ -99,10 +103,13 @@ class Call:
 
     def release(self, outcome: Outcome) -> Flag | None:
         """Returns the flag to wait for before check_release, if there is one."""
-        outcome, request = Outcome(outcome), self.ticket.request
+        if not isinstance(outcome, Outcome):
+            raise TypeError(f"the outcome must be a ralock.Outcome, not {outcome!r}")
+        request = self.ticket.request
         loss = self.loss()
+        self.released = True  # first, or another thread could take the release for a loss
         self.engine.release(self.ticket, Outcome.FAILED if loss and outcome is Outcome.DONE else outcome)
-        self.released = True
+        self.release_ordered = True
         if (request.is_recorded() or request.program) and not self.engine.is_inherited():
             return self.ticket.finished  # others will see the outcome, so an exit must not overtake it
         return None

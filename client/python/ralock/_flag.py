@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 
 class Flag:
@@ -25,20 +25,16 @@ class Flag:
                 return
             wake()
 
-    @contextlib.contextmanager
-    def _watched(self, wake: Callable[[], None]) -> Iterator[None]:
-        self._watchers[wake] = None
-        try:
-            yield
-        finally:
-            self._watchers.pop(wake, None)
-
     def wait(self, timeout: float | None = None) -> None:
         gate = threading.Lock()
         gate.acquire()
-        with self._watched(gate.release):
+        wake = gate.release
+        try:
+            self._watchers[wake] = None
             if not self.is_set:
-                gate.acquire(timeout=-1 if timeout is None else min(max(0, timeout), threading.TIMEOUT_MAX))
+                gate.acquire(True, -1 if timeout is None else min(max(0, timeout), threading.TIMEOUT_MAX))
+        finally:
+            self._watchers.pop(wake, None)
 
     async def wait_async(self) -> None:
         import asyncio  # which takes longer than all the rest, and a threaded program has no use for
@@ -50,6 +46,9 @@ class Flag:
             with contextlib.suppress(RuntimeError):  # the loop is closed
                 loop.call_soon_threadsafe(woken.set)
 
-        with self._watched(wake):
+        try:
+            self._watchers[wake] = None
             if not self.is_set:
                 await woken.wait()
+        finally:
+            self._watchers.pop(wake, None)

@@ -84,7 +84,7 @@ class Request(NamedTuple):
 def text(what: str, value: str, limit: int) -> str:
     if not isinstance(value, str):
         raise TypeError(f"the {what} must be a str, not {type(value).__name__}")
-    if _NOT_TEXT.search(value):
+    if not value.isprintable() and _NOT_TEXT.search(value):
         raise ValueError(f"the {what} {value[:limit]!r} has a control character, or is not valid Unicode")
     size = len(value.encode())
     if size > limit:

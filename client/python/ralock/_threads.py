@@ -34,7 +34,7 @@ class Lock(BaseLock):
         Release a lost lock too, once its work has stopped: the next holder waits for that. With a hold,
         a grace or a period, this waits until the outcome is stored, or raises Unrecorded after two leases.
         """
-        if self._call.released:
+        if self._call.release_ordered:
             return
         finished = self._call.release(outcome)
         if finished:

@@ -170,7 +170,8 @@ class Script:
 
     def __init__(self, test, agent, code):
         prelude = textwrap.dedent("""
-            import os, signal, sys, time, ralock
+            import os, signal, sys, time, warnings, ralock
+            warnings.filterwarnings("ignore", ".*use of fork")
             signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
             client = ralock.Client()
             def say(*words): os.write(1, (" ".join(map(str, words)) + "\\n").encode())

@@ -52,6 +52,22 @@ class Locks(SharedClusterCase):
         with waiter.result(PATIENCE) as lock:
             self.assertGreater(lock.deadline, deadline + 0.3)
 
+    def test_a_release_is_never_taken_for_a_loss(self):
+        for _ in range(100):
+            lock, stop = self.a.lock(self.name), threading.Event()
+
+            def watch():
+                while not stop.is_set() and not lock.lost.is_set():
+                    time.sleep(0)
+
+            watcher = in_background(watch)
+            try:
+                lock.release()
+            finally:
+                stop.set()
+            watcher.result(PATIENCE)
+            self.assertFalse(lock.lost.is_set())
+
     def test_shared(self):
         with self.a.lock(self.name, shared=True), self.b.lock(self.name, shared=True) as reader:
             self.assertEqual(reader.token, 0)
@@ -120,7 +136,7 @@ class Locks(SharedClusterCase):
             self.assertRaises(TypeError, self.a.lock, ["a", "b"])
             self.assertRaises(ValueError, self.a.hold, "x", ttl=0)
             self.assertRaises(ValueError, self.a.hold, "x", owner="")
-            self.assertRaises(ValueError, lock.release, 7)
+            self.assertRaises(TypeError, lock.release, True)
             self.assertFree(self.a, self.name + "2")
 
 

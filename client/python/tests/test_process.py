@@ -54,8 +54,7 @@ class Process(SharedClusterCase):
 
     def test_forks_among_busy_threads(self):
         script = self.script("""
-            import threading, warnings
-            warnings.simplefilter("ignore")  # about forking with threads
+            import threading
             def work():
                 while True:
                     client.lock(NAME).release()
