@@ -1,6 +1,5 @@
 """Agents that die, freeze or are cut off."""
 
-import signal
 import time
 
 import ralock
@@ -72,21 +71,16 @@ class Faults(TestCase):
         self.assertIn(caught.exception.owner, str(caught.exception))
         self.assertRaises(ralock.Unrecorded, finishing.result, PATIENCE)
 
-    def test_a_holder_that_was_stopped_knows_at_once(self):
-        agent, = Cluster(self.addCleanup, size=1, lease="2s").members
+    def test_a_holder_that_has_starved_its_client_knows_at_once(self):
+        agent, = Cluster(self.addCleanup, size=1, lease="3s").members
         script = Script(self, agent, """
-            lock = client.lock("x")
-            say(lock.deadline)
+            import ctypes
+            sleep_with_the_gil = ctypes.PyDLL(None).sleep
             sys.setswitchinterval(60)  # so that the client's thread cannot be the first to notice
-            end = lock.deadline + 0.5
-            while time.monotonic() < end:
-                pass
+            lock = client.lock("x")
+            sleep_with_the_gil(3)
             say(lock.lost.is_set())
         """)
-        deadline = float(script.line())
-        script.process.send_signal(signal.SIGSTOP)
-        time.sleep(max(0, deadline + 0.5 - time.monotonic()))
-        script.process.send_signal(signal.SIGCONT)
         self.assertEqual(script.line(), "True")
 
     def test_behind_a_client_agent_a_holder_leaves_a_member_that_fails(self):
