@@ -52,7 +52,7 @@ spec:
           readinessProbe:
             exec:
               command: [ralock, status]
-            periodSeconds: 10
+            periodSeconds: 5
             timeoutSeconds: 6
           resources:
             requests: {cpu: 20m, memory: 32Mi}

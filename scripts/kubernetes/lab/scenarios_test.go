@@ -4,6 +4,7 @@ package lab
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -29,6 +30,20 @@ func TestFoundingWithSlowDNS(t *testing.T) {
 	if again.hasWorked() {
 		t.Error("a second pod of the day's job started its command")
 	}
+}
+
+// As `docker run` has it: no volumes, and no user or paths but the image's.
+func TestImageAlone(t *testing.T) {
+	c := newCluster(t)
+	c.members = c.members[:1]
+	key := c.secrets["cluster-key"]
+	must(t, os.WriteFile(filepath.Join(c.image.root, key.file), key.text, 0o644))
+	c.members[0] = c.startPod("alone", "default", c.newAddress(), podSpec{Containers: []containerSpec{{
+		Image: "ralock", Args: []string{"agent", "--join=127.0.0.1", "--bootstrap-expect=1", "--key-file=/" + key.file},
+	}}})
+	p := c.members[0]
+	p.awaitLiving("can grant locks", func() bool { return p.exec(t.Context(), "ralock", "status").Run() == nil })
+	c.ralock(0, "acquire", "durable")
 }
 
 func TestRollingUpdate(t *testing.T) {
@@ -229,7 +244,7 @@ func (c *busyCluster) checkSameCluster() {
 		c.t.Fatalf("the cluster was %s, and is now %s", c.id, id)
 	}
 	c.ralock(0, "renew", "--owner", "me", "durable")
-	c.ralock(1, "run", "--timeout", "1m", "fresh", "--", "ralock", "--version")
+	c.startSocketUser("latecomer", "fresh").awaitWork()
 }
 
 func (c *busyCluster) checkNothingWasLost() {
