@@ -14,7 +14,7 @@ import (
 
 // attach learns which client a session belongs to.
 func (s *Site) attach(session *Session, clientID, attempt uint64) {
-	if session.clientID != 0 || len(session.claims) > 0 || clientID == 0 || session.Version < ipc.Version2 {
+	if session.clientID != 0 || len(session.claims) > 0 || clientID == 0 || attempt == broken || session.Version < ipc.Version2 {
 		s.drop(session, "attach must come once, before any request, and in version 2")
 		return
 	}
@@ -44,7 +44,7 @@ func (s *Site) adopt(session *Session, m *ipc.Command) {
 		return
 	}
 	c.Resumed, c.Token, c.Slot, c.cluster = true, m.Receipt.Token, m.Receipt.Slot, m.Receipt.Cluster
-	if s.isBroken(c.Hold) {
+	if s.voidOf(c.Hold).below == broken {
 		s.refuse(c, ipc.Lost, brokenByOperator)
 		return
 	}

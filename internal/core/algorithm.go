@@ -30,8 +30,8 @@ func CheckAlgorithm(name string) error {
 // Connected says that the link to a node was made, or made again.
 func (s *Site) Connected(id membership.ID, now Now) {
 	s.Update(now, func(m *membership.Machine, t clock.Time) { m.Connected(id, t) })
-	if p, ok := s.position(id); ok { // first, so that no copy of a broken lock is noted before
-		s.repeatBreaks(p)
+	if p, ok := s.position(id); ok { // first, so that no answer lets in a claim that is void
+		s.repeatVoids(p)
 	}
 	if p, ok := s.peer(id); ok {
 		s.algorithm.Reconnected(p)
@@ -65,8 +65,8 @@ func (s *Site) Receive(m *Message, now Now) {
 
 func (s *Site) receive(m *Message) {
 	switch {
-	case m.Kind == lock.Broken:
-		s.onBroken(&m.Message)
+	case m.Kind == lock.Void:
+		s.onVoid(&m.Message)
 	case s.view == nil || m.Epoch > s.view.Epoch:
 		if len(s.early) > 0 && s.early[0].Epoch < m.Epoch {
 			s.early = nil // that view is over already

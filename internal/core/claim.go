@@ -155,6 +155,10 @@ func (s *Site) acquire(session *Session, m *ipc.Command) {
 	if c == nil {
 		return
 	}
+	if s.isLeftBehind(c) {
+		s.refuse(c, ipc.Unavailable, "this client has asked again on a later connection")
+		return
+	}
 	if c.Request.Try {
 		s.limitWait(c)
 	}
@@ -205,6 +209,9 @@ func (s *Site) grant(c *Claim) {
 	c.Granted = s.now.Lease
 	s.clearDeadline(c)
 	s.note(Entered, c)
+	if c.isRun() && !c.ownerLink.Listed() {
+		s.users.owners.add(c.Request.Name, &c.ownerLink)
+	}
 	s.tellStanding(c.Session)
 	s.tell(c.Session, ipc.Event{
 		Kind: ipc.Granted, ID: c.clientID, Token: c.Token, Lease: s.lease(c.Session),

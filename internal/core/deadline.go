@@ -71,7 +71,7 @@ func (s *Site) sweep() {
 	}
 	s.freeLapsed()
 	s.askToFreeSpent()
-	s.forgetBreaks()
+	s.forgetVoids()
 	s.reviewRemote()
 	s.reviewTries()
 }

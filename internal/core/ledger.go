@@ -19,7 +19,7 @@ type ledgerUsers struct {
 	calls  map[uint64]*Claim              // those that await an answer
 	others map[uint64]func(ledger.Answer) // the calls that are for no claim
 	atDoor byName                         // those that are barred, by the name that they are barred from
-	owners byName                         // the waiters that may find a record of their own
+	owners byName                         // the waiters that may find a record of their own, and the holders that have one
 }
 
 // byName is lists of claims.

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/internal/lock"
 )
 
@@ -50,12 +49,19 @@ func (s *Site) copiesOf(hold Hold) (copies []*Claim) {
 
 // announceMove has every node free a lock's copies from the client's earlier connections.
 func (s *Site) announceMove(session *Session, id uint64, unstarted bool) {
-	if session.clientID == 0 || s.view == nil {
-		return
+	hold := Hold{session.clientID, id}
+	switch {
+	case session.clientID == 0 || s.view == nil:
+	case unstarted:
+		s.spreadVoid(hold, session.attempt)
+	default:
+		m := lock.Message{Kind: lock.Moved, Data: hold.encode(), Behind: session.attempt}
+		s.sendToAll(s.otherMembers(), m)
+		s.onMoved(&m)
+		if c := session.claims[id]; c != nil {
+			s.reviewOwn(c) // its record may have been broken while it was on its way
+		}
 	}
-	m := lock.Message{Kind: lock.Moved, Data: Hold{session.clientID, id}.encode(), Behind: session.attempt, Held: unstarted}
-	s.sendToAll(s.otherMembers(), m)
-	s.onMoved(&m)
 }
 
 func (s *Site) otherMembers() lock.Set {
@@ -69,8 +75,6 @@ func (s *Site) onMoved(m *lock.Message) {
 		case c.Session.attempt >= m.Behind:
 		case !c.Holds():
 			s.end(c)
-		case m.Held:
-			s.release(c, ipc.Unused)
 		default:
 			s.note(Moved, c)
 			s.beginGrace(c)

@@ -82,11 +82,13 @@ func (s *Site) ownRecord(c *Claim) (*ledger.Record, ledger.Obstacle) {
 }
 
 func (s *Site) reviewOwn(c *Claim) {
-	if !c.waits() || !c.ownerLink.Listed() {
+	if !c.ownerLink.Listed() {
 		return
 	}
 	switch record, standing := s.ownRecord(c); {
-	case standing != ledger.Held:
+	case c.State == Held && s.Ledger.InStep() && c.isBrokenIn(record):
+		s.breakLock(c)
+	case !c.waits() || standing != ledger.Held:
 	case !c.isRun():
 		s.park(c)
 		s.setState(c, Asking)
@@ -97,6 +99,15 @@ func (s *Site) reviewOwn(c *Claim) {
 		c.takenBack = record.Revision
 		s.takeBack(c)
 	}
+}
+
+// isBrokenIn reports whether a holder's record, or the lack of it, shows a break that has not
+// reached the holder. A hold on failure and a grace do not otherwise end under a running command.
+func (c *Claim) isBrokenIn(record *ledger.Record) bool {
+	if record == nil {
+		return c.Request.HoldOnFailure || c.Request.Grace > 0
+	}
+	return record.Outcome == ledger.Broken
 }
 
 // mayHaveOwn reports whether a try that has found the name taken may find that its owner has it.

@@ -29,12 +29,16 @@ func (s *Site) RevokeAll(why string, now Now) {
 // Break revokes one lock, for an operator, with all its copies on every node.
 func (s *Site) Break(c *Claim, now Now) {
 	s.begin(now)
-	if hold := c.Hold; c.canResume() {
-		s.spreadBreak(hold, s.now.Lease.Add(2*s.timing().Lease))
+	s.breakLock(c)
+	s.finish()
+}
+
+func (s *Site) breakLock(c *Claim) {
+	if c.canResume() {
+		s.spreadVoid(c.Hold, broken)
 	} else {
 		s.breakCopy(c)
 	}
-	s.finish()
 }
 
 // breakCopy revokes a lock. A client that runs a program cannot always stop it, and may be

@@ -73,7 +73,7 @@ type Site struct {
 	sessions                map[uint64][]*Session // by the client's secret id, while open or relied on
 	adopting, lapsed, spent list.List[Claim]
 	lastTag                 uint32
-	breaks                  breaks
+	voids                   voids
 	restart                 restart
 
 	remote      list.List[Session] // those that may have claims
@@ -94,7 +94,7 @@ type Site struct {
 // New returns a site. Only tests set maxCounter below lock.MaxCounter.
 func New(members *membership.Machine, records *ledger.Machine, maxCounter uint32, now Now) *Site {
 	s := &Site{Members: members, Ledger: records, maxCounter: maxCounter, incarnation: members.Incarnation(), slots: newSlots(), now: now, probeAt: clock.Never}
-	s.sessions, s.breaks.until = map[uint64][]*Session{}, map[Hold]clock.Time{}
+	s.sessions, s.voids.of = map[uint64][]*Session{}, map[Hold]void{}
 	s.users = ledgerUsers{calls: map[uint64]*Claim{}, atDoor: byName{}, owners: byName{}}
 	s.ledgerEpoch = records.Epoch()
 	members.SetLedgerEpoch(s.ledgerEpoch)

@@ -137,12 +137,15 @@ func (d *draft) end(request *Request, r Record) verdict {
 		return verdict{answer: d.describe(Stale, &r)}
 	}
 	r.Open, r.Expiry = false, 0
-	return d.keepIfNeeded(d.beginGrace(r))
+	if r.Grace > 0 { // its command may not have been told yet, so the grace cannot begin
+		r.Outcome = Broken
+	}
+	return d.keepIfNeeded(r)
 }
 
 func (d *draft) adopt(request *Request, r Record) verdict {
 	switch {
-	case r.Grace == 0:
+	case r.Grace == 0 || r.Outcome == Broken:
 		return refusal(None)
 	case r.Attempt > request.Attempt:
 		return refusal(Stale)
@@ -170,10 +173,13 @@ func (d *draft) finishRecord(request *Request, r Record) verdict {
 	case Failed:
 		r.Grace, r.GraceExpiry = 0, 0
 	case Lost:
-		if r.Attempt != request.Attempt || r.Outcome != Running { // another copy serves the run, or it is over
+		if r.Attempt != request.Attempt || r.Outcome != Running && r.Outcome != Broken { // another copy serves the run, or it is over
 			return verdict{}
 		}
 		r = d.beginGrace(r)
+		if r.Outcome == Broken {
+			return d.keepIfNeeded(r)
+		}
 	case Unused:
 		if r.Attempt > request.Attempt {
 			return verdict{}

@@ -165,9 +165,12 @@ func TestAGraceBeginsWhenItsLesseeGoesDown(t *testing.T) {
 	c.wantHeldFor(graceWait)
 }
 
-func TestABreakOnlyBeginsAGrace(t *testing.T) {
+func TestABrokenRunKeepsItsGraceUntilItsNodeHasRevokedIt(t *testing.T) {
 	c := newCluster(t, 1)
 	c.do(A, request(End, run).at(c.do(A, request(Write, run).ttl(time.Hour).onFailure().servedBy(A), Done)), Done)
+	c.pass(time.Hour)
+	c.do(A, request(Adopt, run).attempt(1).servedBy(A), None)
+	c.do(A, finish(run, Lost), Done)
 	c.wantHeldFor(graceWait)
 }
 

@@ -153,6 +153,7 @@ const (
 	Failed                   // the command is over, and failed
 	Lost                     // the lock or the client is gone, and the command may still be stopping
 	Unused                   // the command never started
+	Broken                   // an operator has ended a record that has a grace
 
 	outcomes
 )

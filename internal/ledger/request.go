@@ -21,7 +21,8 @@ const (
 	Retake
 	// Renew starts the time to live again: TTL, or if that is 0 the record's own.
 	Renew
-	// End releases or breaks the record, if it has that Revision. A grace that is left only begins.
+	// End releases or breaks the record, if it has that Revision. One that has a grace is only
+	// marked as Broken, and stays until that is over.
 	End
 	// Finish records a run's Outcome, in its record and in the mark of its Period.
 	//
@@ -74,7 +75,7 @@ func (r *Request) check() error {
 	p := r.Period
 	onlyForRuns := r.Op == Finish || r.Op == Adopt || r.Grace > 0 || r.OnFailure || r.hasPeriod()
 	switch {
-	case r.Op >= ops || r.Outcome >= outcomes || r.Attempts < 0 || r.Op == Finish && r.Outcome == Running:
+	case r.Op >= ops || r.Outcome >= outcomes || r.Attempts < 0 || r.Op == Finish && (r.Outcome == Running || r.Outcome == Broken):
 		return fmt.Errorf("the operation %d, outcome %d or attempts %d is out of range", r.Op, r.Outcome, r.Attempts)
 	case Key{Owner: r.Owner}.isMark(), onlyForRuns && !r.IsRun(), r.IsRun() && (r.Op == Retake || r.Op == Renew):
 		return fmt.Errorf("the owner %q cannot ask for that", r.Owner)

@@ -59,9 +59,9 @@ const (
 	Unused  // Data lists names that the sender no longer uses
 
 	// These let a lock move to another node. In the last two, Data names the lock.
-	Noted  // the copy with this Tag is known, and nobody will be let in beside it
-	Moved  // the copies of attempts below Behind are not needed; with Held, they were never used
-	Broken // an operator has broken it, which stands for Counter milliseconds more
+	Noted // the copy with this Tag is known, and nobody will be let in beside it
+	Moved // the copies of attempts below Behind are not needed
+	Void  // those below Behind were never used, or all are broken; it stands for Counter milliseconds more
 
 	Kinds = iota
 )
@@ -69,7 +69,7 @@ const (
 func (k Kind) String() string {
 	return [Kinds]string{
 		"request", "reply", "busy", "grant", "release", "report", "holding", "reported",
-		"slot-query", "slots-taken", "slot-freed", "account", "unused", "noted", "moved", "broken",
+		"slot-query", "slots-taken", "slot-freed", "account", "unused", "noted", "moved", "void",
 	}[k]
 }
 
@@ -83,7 +83,7 @@ func (k Kind) IsAnswer() bool {
 }
 
 // HasData reports whether messages of this kind carry Data.
-func (k Kind) HasData() bool { return k == SlotsTaken || k.IsAccount() || k == Moved || k == Broken }
+func (k Kind) HasData() bool { return k == SlotsTaken || k.IsAccount() || k == Moved || k == Void }
 
 // Message passes between the instances of an algorithm.
 type Message struct {

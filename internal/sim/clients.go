@@ -93,6 +93,8 @@ func (t *trial) startJob(name string, work time.Duration) {
 		t.during(patience, j.breakLock)
 	case 4:
 		t.after(patience, j.kill)
+	case 6: // a break that finds only the record
+		t.during(patience, func() { t.breakRecord(j) })
 	case 5:
 		t.during(patience, j.cutTunnel)
 	}

@@ -12,6 +12,7 @@ type durable struct {
 	holds        []*hold
 	periods      map[period]*starts
 	everRecorded bool
+	succeeded    map[string]bool // the runs that have been told that their success is recorded
 	breaks       map[string]*job // by owner, the latest break of a record; nothing more is promised to it
 	// forgiven says that a recovery may have lost records, or brought them back.
 	forgiven  bool
@@ -120,7 +121,11 @@ func (j *judge) countStart(entrant *job) {
 
 // finished takes the end of a job's wait for its outcome to be recorded.
 func (j *judge) finished(subject *job) {
-	if subject.claim.Request.OncePer > 0 && subject.claim.End == ipc.Ended && subject.outcome == ipc.Done && !subject.lost {
+	if subject.claim.End != ipc.Ended || subject.outcome != ipc.Done || subject.lost {
+		return
+	}
+	j.succeeded[subject.recordOwner] = true
+	if subject.claim.Request.OncePer > 0 {
 		j.startsOf(subject).done = true
 	}
 }
@@ -130,3 +135,5 @@ func (j *judge) skipped(subject *job) {
 		j.world.failf("%v was skipped, though nobody has done its period", subject)
 	}
 }
+
+func (j *judge) hasSucceeded(owner string) bool { return j.succeeded[owner] && !j.forgiven }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/core"
 	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/membership"
@@ -279,4 +280,44 @@ func TestAnOutcomeIsRecordedThroughTheNextAgent(t *testing.T) {
 		record, _ := s.hosts[B].site.Ledger.Find("name", j.recordOwner)
 		s.must(j.claim.End == ipc.Ended && record == nil, "the success is recorded")
 	})
+}
+
+// The waiter's old node hears neither from it nor of its move, and is back before it would give it up.
+func TestAWaiterThatWasLeftBehindWritesNoRecord(t *testing.T) {
+	play(t, 3, func(s scene) {
+		victim := s.followers()[0]
+		other := s.another(victim)
+		first, o := s.hold(other), s.owner(named("name"))
+		j := o.acquire(s.hosts[victim], roamer, nothing)
+		s.runFor(moment)
+		j.cutFrom(s.hosts[victim])
+		s.isolate(victim)
+		s.becomes(victim, membership.Suspended, time.Second)
+		j.moveTo(s.hosts[other])
+		first.finish(ipc.Done)
+		s.endsWith(j, ipc.Recorded, prompt)
+		s.endsWith(o.release(s.hosts[other], tied, nothing), ipc.Ended, prompt)
+		s.mend()
+		s.runFor(failover)
+		s.take(other, named("name"))
+	})
+}
+
+func TestABreakThatFindsOnlyTheRecordReachesTheHolder(t *testing.T) {
+	const grace = 4 * testLease
+	for _, r := range []ipc.Request{{Name: "name", Grace: grace}, {Name: "name", HoldOnFailure: true}} {
+		play(t, 3, func(s scene) {
+			victim := s.followers()[0]
+			other := s.hosts[s.another(victim)]
+			j := s.takeAs(victim, resumer, r)
+			s.hosts[victim].update(func(m *membership.Machine, now clock.Time) { m.StepAside(true, now) })
+			s.becomes(victim, membership.Suspended, time.Second)
+			s.judge.breaks[j.recordOwner] = other.endRecord(tied, "name", j.recordOwner)
+			next := other.lock(named("name"), forever)
+			s.runFor(2 * grace)
+			s.hosts[victim].update(func(m *membership.Machine, now clock.Time) { m.StepAside(false, now) })
+			s.must(s.runUntil(testLease, func() bool { return j.lost }), "the holder is told")
+			s.enters(next, 2*grace)
+		})
+	}
 }

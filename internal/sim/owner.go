@@ -26,7 +26,7 @@ func (o *owner) acquire(h *host, kind jobKind, then func()) *job {
 	j.recordOwner = o.request.Owner
 	j.then = func() {
 		if j.refusal == ipc.Recorded {
-			o.unsure = wasUnsure || j.moves > 0
+			o.unsure = wasUnsure
 			o.judge.acquired(j)
 		}
 		then()
@@ -100,12 +100,33 @@ func (t *trial) stepOwner(o *owner, step func(*host, jobKind, func()) *job, left
 	}
 }
 
+func (t *trial) breakRecord(j *job) {
+	if j.recordOwner != "" {
+		j.broken = true
+		t.judge.breaks[j.recordOwner] = pick(t.World, t.hosts...).endRecord(roamer, j.claim.Request.Name, j.recordOwner)
+	}
+}
+
 // endOpenRecords breaks the records that would otherwise stay for ever. All others must end by themselves.
 func (t *trial) endOpenRecords() {
 	for _, h := range t.running() {
 		for key, r := range h.site.Ledger.Holds(ledger.Key{}) {
+			if t.judge.hasSucceeded(r.Owner) {
+				continue
+			}
 			if last := t.judge.breaks[r.Owner]; r.Open && (last == nil || last.done || !last.isUp()) && h.site.Fit() {
 				t.after(0, func() { t.judge.breaks[r.Owner] = h.endRecord(tied, key.Name, r.Owner) })
+			}
+		}
+	}
+}
+
+// demandNoLeftovers checks that no run which succeeded has kept a hold on failure.
+func (t *trial) demandNoLeftovers() {
+	for _, h := range t.running() {
+		for key, r := range h.site.Ledger.Holds(ledger.Key{}) {
+			if _, standing := h.site.Ledger.Find(key.Name, r.Owner); r.Open && standing == ledger.Held && h.site.Ledger.InStep() && t.judge.hasSucceeded(r.Owner) {
+				t.failf("a run that succeeded has left a record of %q", key.Name)
 			}
 		}
 	}

@@ -72,6 +72,7 @@ func runWith(seed uint64, hosts int, trace io.Writer) Result {
 	t.runFor(length)
 	t.heal()
 	t.demandProgress()
+	t.demandNoLeftovers()
 	return Result{t.judge.grants, t.judge.losses, t.judge.resumes, t.judge.confirmed, len(t.judge.views), t.err}
 }
 

@@ -50,6 +50,7 @@ func New(config Config) *World {
 	w := &World{config: config, rand: rand.New(rand.NewPCG(config.Seed, 0))}
 	w.net.latency, w.net.relays = 500*time.Microsecond, true
 	w.judge = judge{world: w, views: map[uint64]*membership.View{}, tokens: map[string]uint64{}}
+	w.judge.succeeded = map[string]bool{}
 	w.judge.periods, w.judge.breaks = map[period]*starts{}, map[string]*job{}
 	view := &membership.View{Cluster: 1, Epoch: 1, Lease: config.Lease, Algorithm: config.Algorithm}
 	for range config.Hosts {

@@ -1,0 +1,97 @@
+package core
+
+import (
+	"math"
+	"time"
+
+	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/ipc"
+	"github.com/ralock/ralock/internal/lock"
+)
+
+// Two kinds of news must reach a node even if it is cut off for a while. A client that misses a
+// break would resume there. And a waiter that its client has left behind would be granted there
+// later, and write a record that nobody wants. So every node remembers such a hold as void for
+// as long as its client could be served, and tells the others again on each new connection.
+
+// void covers a hold's copies of the attempts below one.
+type void struct {
+	below uint64
+	until clock.Time
+}
+
+// broken is the attempt that makes a void an operator's break. Any other is for copies that were never used.
+const broken = math.MaxUint64
+
+// voids is the holds that were made void lately.
+type voids struct {
+	of    map[Hold]void
+	order []Hold
+}
+
+func (s *Site) voidOf(hold Hold) void {
+	if v := s.voids.of[hold]; s.now.Lease < v.until {
+		return v
+	}
+	return void{}
+}
+
+func (s *Site) spreadVoid(hold Hold, below uint64) {
+	s.noteVoid(hold, void{below, s.now.Lease.Add(2 * s.timing().Lease)})
+	if s.view != nil {
+		s.sendVoid(s.otherMembers(), hold)
+	}
+}
+
+func (s *Site) noteVoid(hold Hold, v void) {
+	before, known := s.voids.of[hold]
+	if !known {
+		s.voids.order = append(s.voids.order, hold)
+	}
+	s.voids.of[hold] = void{max(before.below, v.below), max(before.until, v.until)}
+	for _, c := range s.copiesOf(hold) {
+		switch {
+		case v.below == broken && c.State >= Adopting:
+			s.breakCopy(c)
+		case v.below != broken && c.Session.attempt < v.below:
+			s.release(c, ipc.Unused)
+			s.collect()
+		}
+	}
+}
+
+// isLeftBehind reports whether a request has arrived after the news that its client has moved on.
+func (s *Site) isLeftBehind(c *Claim) bool {
+	if len(s.voids.order) == 0 {
+		return false
+	}
+	v := s.voidOf(c.Hold)
+	return v.below != broken && c.Session.attempt < v.below
+}
+
+func (s *Site) sendVoid(to lock.Set, hold Hold) {
+	if v := s.voidOf(hold); v.below != 0 {
+		left := uint32(v.until.Sub(s.now.Lease).Milliseconds())
+		s.sendToAll(to, lock.Message{Kind: lock.Void, Data: hold.encode(), Behind: v.below, Counter: left})
+	}
+}
+
+func (s *Site) repeatVoids(to lock.Peer) {
+	var peer lock.Set
+	peer.Add(to)
+	for _, hold := range s.voids.order {
+		s.sendVoid(peer, hold)
+	}
+}
+
+func (s *Site) onVoid(m *lock.Message) {
+	if hold, ok := decodeHold(m.Data); ok {
+		s.noteVoid(hold, void{m.Behind, s.now.Lease.Add(time.Duration(m.Counter) * time.Millisecond)})
+	}
+}
+
+func (s *Site) forgetVoids() {
+	for v := &s.voids; len(v.order) > 0 && s.voidOf(v.order[0]).below == 0; v.order = v.order[1:] {
+		delete(v.of, v.order[0])
+	}
+}
