@@ -188,6 +188,9 @@ func (m *Machine) propose(now clock.Time) {
 }
 
 func (m *Machine) startBallot(now clock.Time) bool {
+	if m.awaitsFounders(now) {
+		return false
+	}
 	// Asking for withdrawals that cannot win would only bind their makers.
 	evict := m.agreedOn(func(p lock.Peer) (incarnations lock.Set) {
 		if r := m.freshReport(&m.peers[p], now); r != nil {

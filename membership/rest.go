@@ -97,6 +97,18 @@ func (m *Machine) backoff() time.Duration {
 	return max(m.lag, collisions*time.Duration(len(m.peers))*time.Millisecond)
 }
 
+// awaitsFounders reports whether a large cluster that has just been founded should put off
+// its second view. Those that are still making their links would each need another.
+func (m *Machine) awaitsFounders(now clock.Time) bool {
+	v := m.state.View
+	until := m.installedAt.Add(2 * v.Timing().Absence())
+	if !v.isLarge() || v.Epoch > 1 || now >= until {
+		return false
+	}
+	m.wakeBy(until, now)
+	return slices.ContainsFunc(m.peers, func(p peer) bool { return p.report == nil || !p.report.Eligible })
+}
+
 // restAfter returns how long the node may have rested after a heartbeat that it sent.
 func (m *Machine) restAfter(sent clock.Time) time.Duration {
 	if m.restedAt == 0 || sent > m.restedAt && !m.isResting() {
