@@ -11,7 +11,6 @@ import (
 
 	"github.com/ralock/ralock/client"
 	"github.com/ralock/ralock/internal/endpoint"
-	"github.com/ralock/ralock/internal/guard"
 	"github.com/ralock/ralock/internal/hint"
 )
 
@@ -55,10 +54,8 @@ func Main(args []string) int {
 }
 
 func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	var err error
-	if len(args) > 1 && args[1] == guard.GuardianArg {
-		err = guardian(args[2:])
-	} else {
+	done, err := shortcut(args)
+	if !done {
 		app := newApp()
 		app.Reader, app.Writer, app.ErrWriter = stdin, stdout, stderr
 		err = app.Run(flagsFirst(app, args))

@@ -59,6 +59,23 @@ func run(c *cli.Context) error {
 	return exitError{code: guard.Run(job, words)}
 }
 
+// shortcut carries out a valid run, or its guardian, without the cost of building
+// every command. It leaves all else to the app, help and usage errors too.
+func shortcut(args []string) (done bool, _ error) {
+	if len(args) < 2 {
+		return false, nil
+	}
+	switch words := args[2:]; args[1] {
+	case guard.GuardianArg:
+		return true, guardian(words)
+	case "run":
+		if job, err := parseRun(words); err == nil {
+			return true, exitError{code: guard.Run(job, words)}
+		}
+	}
+	return false, nil
+}
+
 // guardian is the second process of a run. Its arguments are a descriptor, and
 // the words that followed "run".
 func guardian(args []string) error {

@@ -31,6 +31,9 @@ func Guard(fd int, job Job) error {
 		return nil // run has died, and nothing was started
 	}
 	nameProcess("lock-guardian")
+	if !first.callerSetsProcs {
+		_ = os.Unsetenv(procsVariable)
+	}
 	job.Lock.PID, job.Lock.At = first.run, time.Now() // however long it then waits
 	g := guardian{job: job, link: link, signals: receive[relayed](orders)}
 	g.chatty = job.Verbose || isatty.IsTerminal(uintptr(syscall.Stderr))

@@ -66,9 +66,16 @@ func receive[T any, P interface {
 
 // begin is run's first message: it is ready to outlive the guardian, and to
 // pass on signals.
-type begin struct{ run int }
+type begin struct {
+	run int // its pid
+	// callerSetsProcs says that [procsVariable] is for the command, and not run's addition.
+	callerSetsProcs bool
+}
 
-func (m *begin) Fields(c *frame.Codec) { frame.Uint(c, &m.run) }
+func (m *begin) Fields(c *frame.Codec) {
+	frame.Uint(c, &m.run)
+	c.Bool(&m.callerSetsProcs)
+}
 
 // relayed is a signal that run received.
 type relayed struct {

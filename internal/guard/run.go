@@ -66,7 +66,7 @@ func (r *runner) run(words []string) int {
 	reserveThreads()
 	exited := make(chan syscall.WaitStatus, 1)
 	go func() { exited <- awaitExit(guardian) }()
-	_ = r.link.send(&begin{os.Getpid()}) // a failure shows as the guardian's death
+	_ = r.link.send(&begin{os.Getpid(), callerSetsProcs()}) // a failure shows as the guardian's death
 
 	r.relay()
 	r.witness.stop()

@@ -228,3 +228,9 @@ func TestWatcherFollowsTheLeadersLabel(t *testing.T) {
 	first.signal(syscall.SIGTERM)
 	watcher.await(`"two:8080"`)
 }
+
+func TestCommandGetsOnlyTheCallersGOMAXPROCS(t *testing.T) {
+	s := newSite(t, 1)
+	s.expect(0, "<unset>", `unset GOMAXPROCS; ralock run x -c 'echo "<${GOMAXPROCS-unset}>"'`)
+	s.expect(0, "<3>", `GOMAXPROCS=3 ralock run x -c 'echo "<$GOMAXPROCS>"'`)
+}

@@ -29,7 +29,7 @@ func startGuardian(words []string) (pid int, _ link, err error) {
 	// The far end keeps its number, since 3 may be the caller's, for the command.
 	args := append([]string{os.Args[0], GuardianArg, strconv.Itoa(far)}, words...)
 	pid, err = syscall.ForkExec(self, args, &syscall.ProcAttr{
-		Env:   os.Environ(),
+		Env:   guardianEnvironment(),
 		Files: []uintptr{0, 1, 2},
 		// Outside the job's group, the guardian is not stopped along with it.
 		Sys: &syscall.SysProcAttr{Setpgid: syscall.Getpgrp() != unnamedGroup},
