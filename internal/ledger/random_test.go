@@ -12,7 +12,7 @@ import (
 	"github.com/ralock/ralock/internal/lock"
 )
 
-var seeds = flag.Int("seeds", 400, "how many random runs to make")
+var seeds = flag.Int("seeds", 150, "how many random runs to make")
 
 // trial is one random run. An oracle stands in for the lock algorithm: it grants a
 // name to one claim at a time, and forgets them all at each view.

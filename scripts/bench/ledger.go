@@ -96,7 +96,11 @@ func (t *ledgerTrial) waitDuring(event func() error) (longest time.Duration, err
 	const settling = 300 * time.Millisecond
 	locker := bench.Ralock([]*client.Client{t.client}, 1, client.Request{})[0]
 	over := make(chan error)
-	go func() { over <- cmp.Or(t.sleep(settling), event(), t.sleep(settling)) }()
+	go func() {
+		_ = t.sleep(settling)
+		err := event()
+		over <- cmp.Or(err, t.sleep(settling))
+	}()
 	for {
 		select {
 		case err := <-over:
@@ -109,9 +113,14 @@ func (t *ledgerTrial) waitDuring(event func() error) (longest time.Duration, err
 
 // killAndRestart changes the ledger while the member is away, so that it has to catch up.
 func (t *ledgerTrial) killAndRestart() error {
-	var kills, returns, startUps []time.Duration
+	var calms, kills, returns, startUps []time.Duration
 	victim := t.agents[hosts-1]
 	for range t.rounds {
+		calm, err := t.waitDuring(func() error { return nil })
+		if err != nil {
+			return err
+		}
+		calms = append(calms, calm)
 		kill, err := t.waitDuring(func() error {
 			victim.Stop(syscall.SIGKILL)
 			return nil
@@ -129,7 +138,8 @@ func (t *ledgerTrial) killAndRestart() error {
 		}
 		kills, returns, startUps = append(kills, kill), append(returns, back), append(startUps, victim.startUp)
 	}
-	t.rows.add("Longest wait for a lock while a member is killed", bench.Time(bench.Median(kills)))
+	t.rows.add("Longest wait for a lock, with no fault", bench.Time(bench.Median(calms)))
+	t.rows.add("The same, while a member is killed", bench.Time(bench.Median(kills)))
 	t.rows.add("The same, while it starts again", bench.Time(bench.Median(returns)))
 	t.rows.add("That start, until it can grant", bench.Time(bench.Median(startUps)))
 	return nil
