@@ -39,3 +39,37 @@ func TestTheLastEpochIsNamedAsTheCause(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestMembersChangeOnlyOnceTheLedgerHasSettled(t *testing.T) {
+	c := newCluster(1)
+	founder := c.machines[1]
+	founder.SetLedgerEpoch(0)
+	for id := ID(2); id <= 3; id++ {
+		c.start(&State{ID: id, Name: id.String(), View: founder.View()}).SetLedgerEpoch(0)
+	}
+	for _, want := range []int{2, 3} {
+		c.run()
+		if got := len(founder.View().Members); got != want {
+			t.Fatalf("there are %d members, and should be %d", got, want)
+		}
+		founder.SetLedgerEpoch(founder.View().Since)
+	}
+}
+
+func TestAStandInNeverComesToServe(t *testing.T) {
+	c := newCluster(3)
+	delete(c.machines, 2)
+	c.run()
+	m := c.machines[3]
+	m.SetWish(Stop, c.now)
+	c.run()
+	standIn := m.Incarnation()
+	if _, active := m.View().FindLessee(Lessee{3, standIn}); !active {
+		t.Fatal("it does not stand in")
+	}
+	m.SetWish(Serve, c.now)
+	if m.Incarnation() == standIn || m.LeaseEnd() != 0 {
+		t.Error("it serves under an incarnation that any view may take down")
+	}
+	c.wantServing(t, m)
+}

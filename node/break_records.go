@@ -14,8 +14,6 @@ import (
 	"github.com/ralock/ralock/internal/listing"
 )
 
-// A break ends records after it has revoked their runs, so that a grace counts from then.
-
 // breaking is the records that a break takes, by their holds.
 type breaking map[string]*ledger.Record
 

@@ -63,6 +63,7 @@ type LedgerWriter struct {
 	dir     *Dir
 	db      *bolt.DB // nil until the first whole delta
 	summary summary
+	written int // the id of the last transaction that succeeded
 }
 
 // LedgerWriter returns a writer for the ledger of a member.
@@ -90,7 +91,7 @@ func (w *LedgerWriter) Save(delta ledger.Delta) (err error) {
 		err = errors.New("it needs the whole table")
 	default:
 		err = w.update(delta)
-		if err != nil && !errors.Is(err, syscall.ENOSPC) { // there is no telling what has reached the disk
+		if err != nil && !w.isUnharmedBy(err) {
 			w.Close()
 		}
 	}
@@ -98,6 +99,17 @@ func (w *LedgerWriter) Save(delta ledger.Delta) (err error) {
 		return fmt.Errorf("cannot write %s: %w", w.dir.ledgerPath(), err)
 	}
 	return nil
+}
+
+// isUnharmedBy reports whether a failed write surely left the file as it was. A full
+// disk can also fail the last sync, when the new header is in place already.
+func (w *LedgerWriter) isUnharmedBy(failure error) bool {
+	present := -1
+	_ = w.db.View(func(tx *bolt.Tx) error {
+		present = tx.ID()
+		return nil
+	})
+	return errors.Is(failure, syscall.ENOSPC) && present == w.written
 }
 
 func (w *LedgerWriter) replace(delta ledger.Delta) (err error) {
@@ -132,11 +144,15 @@ func (w *LedgerWriter) replace(delta ledger.Delta) (err error) {
 
 func (w *LedgerWriter) update(delta ledger.Delta) error {
 	next := summary{id: w.summary.id, sum: w.summary.sum, Head: delta.Head}
+	var id int
 	err := catchDamage(func() error {
-		return w.db.Update(func(tx *bolt.Tx) error { return write(tx, delta, &next) })
+		return w.db.Update(func(tx *bolt.Tx) error {
+			id = tx.ID()
+			return write(tx, delta, &next)
+		})
 	})
 	if err == nil {
-		w.summary = next
+		w.summary, w.written = next, id
 	}
 	return err
 }

@@ -7,7 +7,10 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+
+	bolt "go.etcd.io/bbolt"
 
 	"github.com/ralock/ralock/internal/hint"
 	"github.com/ralock/ralock/internal/ledger"
@@ -96,6 +99,21 @@ func TestAWriterStartsWithTheWholeTable(t *testing.T) {
 	w.Close()
 	if got := must(restart(dir)); len(got.Records) != 150 || got.Pending != nil {
 		t.Errorf("%d records and %+v are left", len(got.Records), got.Head)
+	}
+}
+
+func TestAWriterGoesOnOnlyWithAFileThatAFailureLeftAlone(t *testing.T) {
+	w := member(t).LedgerWriter(1)
+	defer w.Close()
+	if err := w.Save(deltas()[0]); err != nil {
+		t.Fatal(err)
+	}
+	if !w.isUnharmedBy(syscall.ENOSPC) || w.isUnharmedBy(syscall.EIO) {
+		t.Error("only a full disk is known to do no harm")
+	}
+	// As if only its last sync had failed.
+	if err := w.db.Update(func(*bolt.Tx) error { return nil }); err != nil || w.isUnharmedBy(syscall.ENOSPC) {
+		t.Errorf("it missed a write that took effect: %v", err)
 	}
 }
 
