@@ -73,12 +73,13 @@ func (m *Mesh) mendLocked(p *peer, s situation) {
 }
 
 func (m *Mesh) situationLocked(p *peer) situation {
+	founding := p.founder && p.last == nil && m.timing.Rest > 0
 	return situation{
 		now: boottime.Now(), timing: m.timing, link: m.kindLocked(p.link),
 		active: p.active, quorate: m.quorate,
 		// A process that has just started goes first: its peers have backed off.
-		yields:   p.last != nil && p.id < m.self.ID,
-		founding: p.founder && p.last == nil && p.id < m.self.ID,
+		yields:   (p.last != nil || founding) && p.id < m.self.ID,
+		founding: founding,
 		chance:   rand.Float64(),
 	}
 }

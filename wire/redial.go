@@ -38,7 +38,7 @@ type situation struct {
 	active   bool    // the peer is, in the view
 	quorate  bool    // this node has links to a majority
 	yields   bool    // both ends know that the link is lost, and the peer goes first
-	founding bool    // both ends are new to the cluster, and the peer goes first if it is large
+	founding bool    // this is the first link between two founders of a large cluster
 	chance   float64 // random, from 0 to 1
 }
 
@@ -49,11 +49,19 @@ func (s situation) after(pause time.Duration) clock.Time {
 
 // headStart is how long this end leaves the work to the other.
 func (s situation) headStart() time.Duration {
-	if s.founding && s.timing.Rest > 0 { // all its links are being made at once
-		return 2 * slowDial
-	}
-	if s.yields {
+	switch {
+	case s.yields && s.founding:
+		return s.settling()
+	case s.yields:
 		return s.timing.Beat()
+	}
+	return 0
+}
+
+// settling is how long the first links of a large cluster may take, since all are made at once.
+func (s situation) settling() time.Duration {
+	if s.founding {
+		return 2500 * time.Millisecond // less than an agent waits for a caller's first byte
 	}
 	return 0
 }
@@ -90,7 +98,7 @@ func (r *redial) observe(s situation) {
 	} else if r.downSince == 0 {
 		r.upSince, r.downSince = 0, s.now
 		r.slowDials = 0
-		r.nextSearch = max(r.nextSearch, s.now.Add(s.timing.Beat()+s.headStart()))
+		r.nextSearch = max(r.nextSearch, s.now.Add(s.timing.Beat()+max(s.headStart(), s.settling())))
 	}
 }
 

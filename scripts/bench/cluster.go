@@ -66,7 +66,7 @@ func (a *agent) checkLinks(ctx context.Context) error {
 func (c *cluster) add() (*agent, error) {
 	bind := launch.FreeAddress()
 	a := &agent{Agent: c.Agent("agent" + portOf(bind)), flags: slices.Clone(c.flags)}
-	a.Bind = bind
+	a.Bind, a.OwnSession = bind, len(c.agents) > 0 && c.agents[0].OwnSession
 	if c.delay > 0 {
 		front := launch.FreeAddress()
 		if err := startProxy(c.ctx, front, bind, c.delay); err != nil {

@@ -69,7 +69,7 @@ func (c *cluster) foundAtOnce() (string, error) {
 	flags := []string{"--bootstrap-expect", strconv.Itoa(c.members), "--join", strings.Join(addresses, ",")}
 	for _, bind := range addresses {
 		a := &agent{Agent: c.Agent("agent" + portOf(bind)), flags: flags}
-		a.Bind, a.KeyFile = bind, keyFile
+		a.Bind, a.KeyFile, a.OwnSession = bind, keyFile, true
 		c.agents = append(c.agents, a)
 	}
 	if err := inParallel(c.members, func(i int) error { return c.agents[i].Start(flags...) }); err != nil {
