@@ -295,7 +295,7 @@ func (m *Machine) cutLinkWait() time.Duration {
 func (m *Machine) reportContacts(r *Report, now clock.Time) {
 	r.Accused, r.Load = m.accused, uint32(m.locks/1000)
 	// Good news waits for a beat, so a flicker is no flood.
-	if due := min(m.nextBeat, m.beatAt.Add(max(m.state.View.Timing().Beat(), 6*m.lag))); m.said != nil && now < due {
+	if due := min(m.nextBeat, m.beatAt.Add(m.slowBeat())); m.said != nil && now < due {
 		if r.Accused != m.said.Accused {
 			m.wakeBy(due, now)
 		}

@@ -18,8 +18,8 @@ var (
 // Machine is one node's views and leases. It is pure: the time is an argument,
 // messages go to Sends, and the caller stores what Unsaved returns.
 //
-// lease.go has the heartbeats and the rules that make a lease safe, rest.go their pace,
-// paxos.go the voting, accuse.go who seems silent, plan.go, suspend.go and roster.go what to
+// lease.go has the heartbeats and the rules that make a lease safe, rest.go and overload.go
+// their pace, paxos.go the voting, accuse.go who seems silent, plan.go, suspend.go and roster.go what to
 // propose, install.go the move to a new
 // view, depart.go when a node may exit, and copy.go how copied directories are found.
 type Machine struct {

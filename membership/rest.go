@@ -1,21 +1,17 @@
 package membership
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
-	"github.com/ralock/ralock/internal/lock"
 )
 
 // The heartbeats of a cluster grow with the square of its size, so a large one sends fewer.
 // Any of them may be lost anyway, so none of this bears on the safety of a lease.
 //
-//   - A node that has no claims, and sees nothing amiss, *rests*: it skips three beats in
-//     four. Only a holder needs a lease that is at most a beat old. So a claim wakes the
-//     node, which grants nothing until it has one.
-//   - In an overloaded cluster, more messages would only be taken for silence. So the slower
-//     the answers, the longer news waits, an idle node rests, and a rival ballot holds back.
+// A node that has no claims, and sees nothing amiss, *rests*: it skips three beats in
+// four. Only a holder needs a lease that is at most a beat old. So a claim wakes the
+// node, which grants nothing until it has one.
 
 // smallCluster is the most members with which every node sends every heartbeat.
 const smallCluster = 7
@@ -56,7 +52,7 @@ func (m *Machine) pace(now clock.Time) {
 		m.neededAt = now
 	}
 	m.lag = m.medianLag()
-	rest := min(timing.Rest, 6*m.lag-timing.Beat())
+	rest := min(timing.Rest, m.slowBeat()-timing.Beat())
 	if m.isCalm() {
 		rest = timing.Rest
 	}
@@ -72,66 +68,12 @@ func (m *Machine) isCalm() bool {
 	return m.wish == Serve && m.Participates() && wasRenewed && m.said.Accused.Intersect(m.active).Empty()
 }
 
-// medianLag returns how long the members of a large cluster take to answer.
-func (m *Machine) medianLag() time.Duration {
-	if !m.state.View.isLarge() {
-		return 0
-	}
-	lags := append(make([]time.Duration, 0, lock.MaxPeers), 0) // its own
-	for i := range m.peers {
-		if p := &m.peers[i]; p.id != m.state.ID && p.contact != 0 {
-			lags = append(lags, p.lag)
-		}
-	}
-	slices.Sort(lags)
-	return min(lags[len(lags)/2], 2*m.state.View.Timing().Beat())
-}
-
-// backoff returns how much longer a ballot of a large cluster is left to its proposer,
-// when answers are slow or ballots have collided.
-func (m *Machine) backoff() time.Duration {
-	if !m.state.View.isLarge() {
-		return 0
-	}
-	collisions := time.Duration(min(max(m.lastRound, 1)-1, 8))
-	return max(m.lag, collisions*time.Duration(len(m.peers))*time.Millisecond)
-}
-
-// awaitsFounders reports whether a large cluster that has just been founded should put off
-// its second view. Those that are still making their links would each need another.
-func (m *Machine) awaitsFounders(now clock.Time) bool {
-	v := m.state.View
-	until := m.installedAt.Add(2 * v.Timing().Absence())
-	if !v.isLarge() || v.Epoch > 1 || now >= until {
-		return false
-	}
-	m.wakeBy(until, now)
-	return slices.ContainsFunc(m.peers, func(p peer) bool { return p.report == nil || !p.report.Eligible })
-}
-
 // restAfter returns how long the node may have rested after a heartbeat that it sent.
 func (m *Machine) restAfter(sent clock.Time) time.Duration {
 	if m.restedAt == 0 || sent > m.restedAt && !m.isResting() {
 		return 0
 	}
 	return m.state.View.Timing().Rest
-}
-
-// newsAt returns when a changed report may go, ahead of the next beat.
-func (m *Machine) newsAt() clock.Time {
-	if !m.state.View.isLarge() {
-		return 0
-	}
-	answered := 0
-	for i := range m.peers {
-		if m.peers[i].contact >= m.beatAt {
-			answered++
-		}
-	}
-	if answered < m.state.View.Majority() {
-		return m.beatAt.Add(max(m.state.View.Timing().Beat(), 4*m.lag))
-	}
-	return m.beatAt.Add(3 * m.lag)
 }
 
 // lookInto probes the members that another accuses, since this node may be resting.

@@ -69,7 +69,7 @@ func newApp() *cli.App {
 			"idle     what idle agents cost, and whether 32 keep their view (11 minutes)\n" +
 			"crowd    three members serve many remote clients, while a member and then most clients die (1 minute)\n" +
 			"durable  stored holds beside etcd with fsync, and faults with 100,000 of them (2 minutes)\n" +
-			"large    64 agents found a cluster, idle, restart in turn and lose a third (4 minutes)",
+			"large    64 agents found a cluster, idle, restart in turn and lose a third (7 minutes)",
 		HideHelpCommand: true,
 		Flags: []cli.Flag{
 			&cli.StringSliceFlag{Name: "systems", Usage: "in compare and stall, only these: " + strings.Join(systemKeys(), ",")},
