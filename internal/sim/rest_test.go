@@ -66,7 +66,7 @@ func TestOnlyIdleMembersOfALargeClusterRest(t *testing.T) {
 
 func TestAHolderOnANodeThatRestedSurvivesAnOutage(t *testing.T) {
 	play(t, restingHosts, func(s scene) {
-		for _, h := range []int{A, B} { // one of them is the coordinator, if there is one
+		for _, h := range []int{A, B} {
 			s.endOfRest(h)
 			holder := s.hold(h)
 			s.cut(s.hosts, s.hosts, true, true)
@@ -76,6 +76,23 @@ func TestAHolderOnANodeThatRestedSurvivesAnOutage(t *testing.T) {
 			holder.finish(ipc.Done)
 			s.runFor(testLease)
 		}
+	})
+}
+
+// A coordinator needs no message to grant, so only its lease can hold it back.
+func TestARestingNodeGrantsNothingUnderItsOldLease(t *testing.T) {
+	play(t, restingHosts, func(s scene) {
+		h := A
+		if coordinator := s.byID(s.judge.newest.Coordinator); coordinator != nil {
+			h = coordinator.index
+		}
+		s.endOfRest(h)
+		s.cut(s.hosts, s.hosts, true, true)
+		waiter := s.ask(h)
+		s.runFor(s.judge.newest.Timing().Outage() / 2)
+		s.must(!waiter.entered, "it waits for an acknowledgement")
+		s.mend()
+		s.enters(waiter, testLease)
 	})
 }
 
@@ -92,8 +109,14 @@ func TestARestingClusterSuspendsAFrozenMemberPromptly(t *testing.T) {
 func TestOneAccuserWakesThoseThatRest(t *testing.T) {
 	play(t, restingHosts, func(s scene) {
 		s.hold(A)
+		s.runFor(s.upTo(testLease))
 		s.hosts[restingHosts-1].pause()
-		s.becomes(restingHosts-1, membership.Suspended, 550*time.Millisecond)
+		accused := false
+		s.onSend = func(_ *host, e *membership.Envelope) {
+			accused = accused || e.Report != nil && !e.Report.Accused.Empty()
+		}
+		s.must(s.runUntil(testLease, func() bool { return accused }), "one accuses it")
+		s.becomes(restingHosts-1, membership.Suspended, 200*time.Millisecond)
 	})
 }
 
