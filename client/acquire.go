@@ -48,28 +48,26 @@ func (c *Client) Semaphore(ctx context.Context, name string, limit int) (*Lock, 
 
 // Acquire takes any kind of lock, as [Client.Lock] does.
 func (c *Client) Acquire(ctx context.Context, r Request) (*Lock, error) {
-	r.Also = slices.Clone(r.Also)
-	l := &Lock{client: c}
-	l.claim.Request = r.toIPC()
-	if err := c.decide(ctx, l); err != nil {
-		return nil, err
-	}
-	return l, nil
+	request := r.toIPC()
+	request.Also = slices.Clone(r.Also)
+	return c.decide(ctx, ipc.OpAcquire, &request)
 }
 
-// decide puts l's claim to the node, and returns once it is granted, answered or given up.
-func (c *Client) decide(ctx context.Context, l *Lock) error {
-	if err := cmp.Or(l.claim.Request.Check(), ctx.Err()); err != nil {
-		return err
+// decide puts a request to the node, and returns once it is granted, answered or given up.
+func (c *Client) decide(ctx context.Context, op ipc.Op, r *ipc.Request) (*Lock, error) {
+	if err := cmp.Or(r.Check(), ctx.Err()); err != nil {
+		return nil, err
 	}
-	l.asked, l.claim.Owner = boottime.Now(), l
+	l := &Lock{client: c, asked: boottime.Now()}
 
 	c.mu.Lock()
 	if err := c.refusalLocked(); err != nil {
 		c.mu.Unlock()
-		return err
+		return nil, err
 	}
-	c.session.Acquire(&l.claim, l.asked)
+	l.claim = c.session.NewClaim()
+	l.claim.Op, l.claim.Request, l.claim.Owner = op, *r, l
+	c.session.Acquire(l.claim, l.asked)
 	c.followLocked(l.asked)
 	c.mu.Unlock()
 	c.flush()
@@ -77,10 +75,13 @@ func (c *Client) decide(ctx context.Context, l *Lock) error {
 	if !l.decided.Load() { // an embedded node has often answered already
 		c.wait(ctx, l)
 	}
-	if l.refusal == nil || ctx.Err() == nil || l.refusal == ctx.Err() {
-		return l.refusal
+	switch {
+	case l.refusal == nil:
+		return l, nil
+	case ctx.Err() == nil || l.refusal == ctx.Err():
+		return nil, l.refusal
 	}
-	return withContext(ctx, l.refusal)
+	return nil, withContext(ctx, l.refusal)
 }
 
 // refusalLocked returns why the client takes no more requests or calls, if it does not.
@@ -109,7 +110,7 @@ func (c *Client) wait(ctx context.Context, l *Lock) {
 
 	c.mu.Lock()
 	if !l.decided.Load() {
-		c.session.Release(&l.claim, ipc.Unused, boottime.Now())
+		c.session.Release(l.claim, ipc.Unused, boottime.Now())
 		c.tellLocked()
 		if errors.Is(ctx.Err(), context.Canceled) {
 			l.decideLocked(ctx.Err())
@@ -153,7 +154,10 @@ func (c *Client) awaitOnce(ctx context.Context, l *Lock) bool {
 		ctx, cancel = context.WithTimeout(ctx, answerWait)
 		defer cancel()
 	}
-	c.readUntilDecided(ctx, l)
+	c.readUntil(ctx, l.decided.Load)
+	if l.decided.Load() {
+		return true
+	}
 	select {
 	case <-l.wake:
 		return true
@@ -166,7 +170,7 @@ func (c *Client) awaitOnce(ctx context.Context, l *Lock) bool {
 func (c *Client) lastLook(l *Lock) bool {
 	c.mu.Lock()
 	connected := c.conn != nil
-	c.session.Expire(&l.claim)
+	c.session.Expire(l.claim)
 	c.mu.Unlock()
 	if !connected {
 		return false

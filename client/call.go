@@ -25,7 +25,10 @@ type call struct {
 }
 
 func (c *Client) order(ctx context.Context, question ipc.Call) error {
-	_, err := ask[struct{}](ctx, c, question)
+	pending, err := c.startCall(ctx, question)
+	if err == nil {
+		c.endCall(pending)
+	}
 	return err
 }
 
@@ -109,14 +112,11 @@ func (c *Client) sendCall(ctx context.Context, question ipc.Call) (*call, error)
 	if ctx.Err() != nil { // or a caller that retries would pile up abandoned calls
 		return nil, withContext(ctx, errSilent)
 	}
-	text, err := json.Marshal(question)
-	if err != nil {
-		return nil, err
-	}
 	defer c.flush()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.catchUpLocked() // an idle client has not seen its connection end
+	var err error
 	if c.conn == nil && !c.closed {
 		err = c.awaitDialLocked(ctx)
 	}
@@ -128,29 +128,36 @@ func (c *Client) sendCall(ctx context.Context, question ipc.Call) (*call, error)
 	case c.socket != nil && c.socket.node.Version < question.Version():
 		return nil, ErrOldAgent // it would ignore what it does not know, and break every holder, say
 	}
-	pending := c.sendCallLocked(string(text))
-	pending.stream = question.Method.IsStream()
-	return pending, nil
+	return c.sendCallLocked(question)
 }
 
 // sendCallLocked leaves a call for the next flush. The call stays until it is
 // answered, even if the caller gives up, so that its answer is read.
-func (c *Client) sendCallLocked(text string) *call {
+func (c *Client) sendCallLocked(question ipc.Call) (*call, error) {
 	now := boottime.Now()
-	c.session.SetCalls(true, now)
-	pending := &call{id: c.session.Call(text), arrived: make(chan struct{}, 1)}
+	pending := &call{stream: question.Method.IsStream(), arrived: make(chan struct{}, 1)}
+	if question.Method == ipc.CallSync && (c.socket == nil || c.socket.node.Version >= ipc.Version2) {
+		pending.id = c.session.Sync(now)
+	} else {
+		text, err := json.Marshal(question)
+		if err != nil {
+			return nil, err
+		}
+		c.session.SetCalls(true, now)
+		pending.id = c.session.Call(string(text))
+	}
 	c.calls[pending.id] = pending
-	c.ensureReaderLocked()
 	c.followLocked(now)
-	return pending
+	return pending, nil
 }
 
 // steer tells the agent to go on with a stream, or to end it.
 func (c *Client) steer(pending *call, method ipc.Method) {
-	text, _ := json.Marshal(ipc.Call{Method: method, Call: pending.id})
 	c.mu.Lock()
 	if pending.end == nil {
-		c.sendCallLocked(string(text)).abandoned = true
+		steering, _ := c.sendCallLocked(ipc.Call{Method: method, Call: pending.id}) // it has nothing that JSON refuses
+		steering.abandoned = true
+		c.ensureReaderLocked()
 	}
 	c.mu.Unlock()
 	c.flush()
@@ -158,6 +165,7 @@ func (c *Client) steer(pending *call, method ipc.Method) {
 
 // awaitPart waits until a piece of the answer is there. After the last it returns io.EOF.
 func (c *Client) awaitPart(ctx context.Context, pending *call) error {
+	c.readUntil(ctx, func() bool { return len(pending.parts) > 0 || pending.end != nil })
 	for {
 		c.mu.Lock()
 		parts, end := len(pending.parts), pending.end

@@ -138,16 +138,45 @@ func TestAQuestionIsRepeatedAndAnOrderIsNot(t *testing.T) {
 		_, err := c.Break(t.Context(), "job")
 		return err
 	})
-	question := old.await(ipc.OpCall).Text
+	old.await(ipc.OpSync)
 	old.conn.Close()
 
 	next := s.welcome(fit)
-	again := next.await(ipc.OpCall)
-	next.say(ipc.Event{Kind: ipc.Result, ID: again.ID, Text: "{}"})
+	next.say(ipc.Event{Kind: ipc.Result, ID: next.await(ipc.OpSync).ID})
 	order := next.await(ipc.OpCall).Text
 	next.conn.Close()
-	if err := <-broken; !errors.As(err, new(brokenError)) || again.Text != question || order == question {
-		t.Errorf("sent %s, %s and %s, and got %v", question, again.Text, order, err)
+	if err := <-broken; !errors.As(err, new(brokenError)) {
+		t.Errorf("sent %s, and got %v", order, err)
+	}
+}
+
+func TestSyncIsACallForAnAgentOfVersion1(t *testing.T) {
+	_, c, member := newStage(t)
+	c.mu.Lock()
+	c.socket.node.Version = ipc.Version1
+	c.mu.Unlock()
+	synced := background(func() error { return c.Sync(t.Context()) })
+	call := member.await(ipc.OpCall)
+	member.say(ipc.Event{Kind: ipc.Result, ID: call.ID, Text: "{}"})
+	if err := <-synced; err != nil || call.Text != `{"method":"sync"}` {
+		t.Errorf("sent %s, and got %v", call.Text, err)
+	}
+}
+
+func TestAReleasedLockKeepsItsOwnAnswers(t *testing.T) {
+	_, c, member := newStage(t)
+	first := member.grant(c)
+	token := first.Token()
+	if err := first.Unlock(); err != nil {
+		t.Fatal(err)
+	}
+	second := member.grant(c) // in the first one's claim
+	first.SetExitStatus(7)
+	if first.Token() != token || first.Deadline().After(time.Now()) || !errors.Is(first.Unlock(), ErrReleased) {
+		t.Errorf("a released lock has the token %d and the deadline %v", first.Token(), first.Deadline())
+	}
+	if err := second.Unlock(); err != nil || member.await(ipc.OpRelease).HasExitStatus {
+		t.Errorf("the next lock was disturbed: %v", err)
 	}
 }
 

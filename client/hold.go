@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/ralock/ralock/internal/ipc"
-	"github.com/ralock/ralock/internal/lease"
 )
 
 // HoldRequest describes a durable hold for [Client.Hold]. Only Name is needed.
@@ -89,11 +88,11 @@ func (c *Client) askAboutHold(ctx context.Context, op ipc.Op, r ipc.Request) (Ho
 	if err := ipc.CheckOwner(r.Owner); err != nil {
 		return hold, err
 	}
-	l := &Lock{client: c, claim: lease.Claim{Op: op, Request: r}}
-	if err := c.decide(ctx, l); err != nil {
+	l, err := c.decide(ctx, op, &r)
+	if err != nil {
 		return hold, err
 	}
-	claim := &l.claim
+	claim := l.claim
 	if claim.End == ipc.Lost {
 		return hold, fmt.Errorf("%w: %q has no hold on %q", ErrNotHeld, r.Owner, r.Name)
 	}

@@ -19,9 +19,13 @@ type Lock struct {
 	// decided says that Acquire has its answer, which is refusal unless that is nil.
 	decided atomic.Bool
 	refusal error
+	token   uint64
+	slot    int
+	hasSlot bool
 
 	// The client's mutex guards the rest.
-	claim    lease.Claim
+	claim    *lease.Claim  // nil after a release that awaits no answer
+	gone     clock.Time    // the claim's last deadline
 	wake     chan struct{} // closed when it is decided, if Acquire has to wait
 	released bool
 	recorded chan error // gets the result of a release that has to be stored
@@ -32,11 +36,11 @@ type Lock struct {
 
 // Token returns the fencing token of an exclusive lock, and 0 for other kinds.
 // It is above every earlier token of that name, and below 2^53.
-func (l *Lock) Token() uint64 { return l.claim.Token }
+func (l *Lock) Token() uint64 { return l.token }
 
 // Slot returns which place of a semaphore the lock is, from 0 to one below the
 // limit. No other holder has the same one. ok is false for other kinds of lock.
-func (l *Lock) Slot() (slot int, ok bool) { return l.claim.Slot, l.claim.HasSlot }
+func (l *Lock) Slot() (slot int, ok bool) { return l.slot, l.hasSlot }
 
 // Context returns a context that ends when the lock does. If the lock was
 // lost, its cause is [ErrLost], and the work must be over by [Lock.Deadline].
@@ -63,7 +67,10 @@ func (l *Lock) Deadline() time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.catchUpLocked()
-	return time.Now().Add(boottime.Until(c.session.Deadline(&l.claim)))
+	if l.claim != nil {
+		l.gone = c.session.Deadline(l.claim)
+	}
+	return time.Now().Add(boottime.Until(l.gone))
 }
 
 // Unlock releases the lock. It returns [ErrLost] if the lock was lost first. Unlock a
@@ -86,7 +93,7 @@ func (l *Lock) Finish(outcome Outcome) error {
 	l.released = true
 	now := c.catchUpLocked()
 	loss := l.cause
-	c.session.Release(&l.claim, ipc.Outcome(outcome), now)
+	c.session.Release(l.claim, ipc.Outcome(outcome), now)
 	l.endLocked(ErrReleased)
 	var recorded chan error
 	if l.claim.State == lease.Finishing {
@@ -94,6 +101,10 @@ func (l *Lock) Finish(outcome Outcome) error {
 		l.recorded = recorded
 		c.followLocked(now)
 		c.ensureReaderLocked()
+	} else {
+		l.gone = c.session.Deadline(l.claim)
+		c.session.Recycle(l.claim)
+		l.claim = nil
 	}
 	if held, _ := c.session.Counts(); held == 0 {
 		c.listening = false
@@ -111,12 +122,14 @@ func (l *Lock) Finish(outcome Outcome) error {
 func (l *Lock) SetExitStatus(status int) {
 	l.client.mu.Lock()
 	defer l.client.mu.Unlock()
-	l.claim.ExitStatus, l.claim.HasExitStatus = status, status >= 0 && status <= 255
+	if l.claim != nil {
+		l.claim.ExitStatus, l.claim.HasExitStatus = status, status >= 0 && status <= 255
+	}
 }
 
 // settledLocked follows the claim, which has become held or has ended.
 func (l *Lock) settledLocked() {
-	switch claim := &l.claim; {
+	switch claim := l.claim; {
 	case l.recorded != nil && claim.End == ipc.Ended:
 		l.recordedLocked(nil)
 	case l.recorded != nil:
@@ -154,7 +167,7 @@ func (l *Lock) decideLocked(refusal error) {
 	if l.decided.Load() {
 		return
 	}
-	l.refusal = refusal
+	l.refusal, l.token, l.slot, l.hasSlot = refusal, l.claim.Token, l.claim.Slot, l.claim.HasSlot
 	l.decided.Store(true)
 	if l.wake != nil {
 		close(l.wake)

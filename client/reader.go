@@ -11,7 +11,7 @@ import (
 	"github.com/ralock/ralock/internal/netio"
 )
 
-// One goroutine at a time reads the agent's socket. A caller that waits for a lock
+// One goroutine at a time reads the agent's socket. A caller that waits for an answer
 // does so itself if the socket is free, since passing a grant from another goroutine
 // wakes another thread; that gives a lone client 40% more locks. Otherwise a
 // goroutine in the background reads, for as long as anything is awaited.
@@ -19,8 +19,9 @@ import (
 // A brief holder needs neither. That delays no news of a loss: each way of
 // learning of one first reads what has arrived, and Context leaves a reader running.
 
-// readUntilDecided reads until l is decided or ctx ends, unless someone else is reading.
-func (c *Client) readUntilDecided(ctx context.Context, l *Lock) {
+// readUntil reads until ctx ends or done, which is called under the mutex, reports true.
+// It returns at once if someone else is reading.
+func (c *Client) readUntil(ctx context.Context, done func() bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.socket
@@ -30,7 +31,7 @@ func (c *Client) readUntilDecided(ctx context.Context, l *Lock) {
 	if ctx.Done() != nil {
 		defer context.AfterFunc(ctx, s.interrupt)()
 	}
-	c.readWhileLocked(s, true, func() bool { return !l.decided.Load() && ctx.Err() == nil })
+	c.readWhileLocked(s, true, func() bool { return !done() && ctx.Err() == nil })
 }
 
 // catchUpLocked handles what has arrived and what time has brought, without

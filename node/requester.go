@@ -29,9 +29,10 @@ const (
 // requester asks for locks and releases them on behalf of socket clients, and
 // lets time pass.
 func (n *Node) requester() {
+	var c command // one for all, since it lives on the heap
 	for {
 		select {
-		case c := <-n.commands:
+		case c = <-n.commands:
 			n.serve(&c)
 			for range len(n.commands) { // cheaper than a select for each
 				c = <-n.commands

@@ -23,12 +23,12 @@ func permitCommand(key *remote.Rights, c *ipc.Command) error {
 	if err := key.CheckTime(time.Now()); err != nil && c.Op != ipc.OpEnd {
 		return err
 	}
-	for _, name := range c.Request.Names() {
+	for _, name := range c.Request.Also {
 		if err := key.CheckName(name); err != nil {
 			return err
 		}
 	}
-	return nil
+	return key.CheckName(c.Request.Name)
 }
 
 // permitCall returns why a key does not allow a call, or else narrows the call's

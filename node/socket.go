@@ -61,7 +61,8 @@ func (n *Node) logDrop(s *session, why error) {
 
 // readCommands returns why it could read no more.
 func (n *Node) readCommands(s *session, frames *frame.Reader) error {
-	for c := (command{from: s}); ; {
+	c := command{from: s}
+	for {
 		if err := frames.Read(&c.Command); err != nil {
 			return err
 		}

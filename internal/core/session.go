@@ -86,6 +86,8 @@ func (s *Site) Handle(session *Session, m *ipc.Command, now Now) {
 	switch c := session.claims[m.ID]; {
 	case m.Op == ipc.OpRenew:
 		s.tell(session, ipc.Event{Kind: ipc.Renewed, Lease: s.lease(session)})
+	case m.Op == ipc.OpSync:
+		s.tell(session, ipc.Event{Kind: ipc.Result, ID: m.ID})
 	case m.Op == ipc.OpAttach:
 		s.attach(session, m.ID, m.Attempt)
 	case m.Op == ipc.OpMoved:

@@ -27,6 +27,7 @@ const (
 	OpGone   // a client agent's word that its client's work is over
 	OpExtend // renew the durable hold of Request's Name and Owner, with its TTL
 	OpEnd    // release that hold, if it has this Revision
+	OpSync   // answer with an empty Result, behind all earlier commands
 	ops
 )
 

@@ -49,6 +49,7 @@ func FuzzCommand(f *testing.F) {
 		Command{Op: OpRelease, ID: 1, Lapsed: true},
 		Command{Op: OpRelease, ID: 1, Outcome: Unused},
 		Command{Op: OpExpire, ID: 1},
+		Command{Op: OpSync, ID: 1},
 		Command{Op: OpRenew, Sent: 5},
 		Command{Op: OpCall, ID: 2, Text: `{"method":"status"}`})
 }

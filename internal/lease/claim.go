@@ -71,6 +71,28 @@ const TooNew ipc.EventKind = 255
 
 func (claim *Claim) isLock() bool { return claim.Op != ipc.OpExtend && claim.Op != ipc.OpEnd }
 
+// NewClaim returns an empty claim, in the memory of a recycled one if it can.
+func (c *Client) NewClaim() *Claim {
+	last := len(c.spare) - 1
+	if last < 0 {
+		return new(Claim)
+	}
+	claim := c.spare[last]
+	c.spare = c.spare[:last]
+	return claim
+}
+
+// Recycle says that the caller has no more use for a claim. Most of what a lock would
+// allocate is its claim.
+func (c *Client) Recycle(claim *Claim) {
+	const mostKept = 64
+	mayBeListed := claim.State != Ended || len(c.granted)+len(c.settled) > 0
+	if !mayBeListed && len(c.spare) < mostKept {
+		*claim = Claim{}
+		c.spare = append(c.spare, claim)
+	}
+}
+
 // Acquire starts a claim.
 func (c *Client) Acquire(claim *Claim, now clock.Time) {
 	if c.isIdle() {

@@ -46,6 +46,7 @@ type Client struct {
 
 	commands []ipc.Command
 	settled  []*Claim
+	spare    []*Claim
 }
 
 // New returns a client with no connection. Its id must be random and kept secret, since
@@ -165,6 +166,18 @@ func (c *Client) extend(lease ipc.Lease, now clock.Time) {
 func (c *Client) Call(text string) (id uint64) {
 	c.lastID++
 	c.send(ipc.Command{Op: ipc.OpCall, ID: c.lastID, Text: text})
+	return c.lastID
+}
+
+// Sync asks the node to answer once it has handled all earlier commands, and returns the
+// id of that answer. It counts as an open call, and needs version 2.
+func (c *Client) Sync(now clock.Time) (id uint64) {
+	if c.isIdle() {
+		c.probeSoon(now)
+	}
+	c.hasCalls = true
+	c.lastID++
+	c.send(ipc.Command{Op: ipc.OpSync, ID: c.lastID})
 	return c.lastID
 }
 
