@@ -40,6 +40,7 @@ type Result struct {
 	Gap      time.Duration `json:"gap_p50_ns"` // from a release to another client's entry
 	Skew     float64       `json:"off_share"`  // the furthest that a client was from an equal share, as a part of it
 	Turns    float64       `json:"new_holder"` // the part of the grants that changed a name's holder
+	CPU      time.Duration `json:"-"`          // for a lock, without its hold; 0 unless the caller can measure it
 	Entries  uint64        `json:"entries"`    // warm-up included
 	Overlaps uint64        `json:"overlaps"`   // entries that found the lock full, warm-up included
 }
@@ -84,6 +85,7 @@ func Combine(rounds []Result) Result {
 		P99:     medianOf(rounds, func(r Result) time.Duration { return r.P99 }),
 		Longest: medianOf(rounds, func(r Result) time.Duration { return r.Longest }),
 		Gap:     medianOf(rounds, func(r Result) time.Duration { return r.Gap }),
+		CPU:     medianOf(rounds, func(r Result) time.Duration { return r.CPU }),
 		Skew:    medianOf(rounds, func(r Result) float64 { return r.Skew }),
 		Turns:   medianOf(rounds, func(r Result) float64 { return r.Turns }),
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/xml"
 	"errors"
 	"io"
 	"net"
@@ -31,26 +30,34 @@ func TestFillReplacesOnlyItsRegions(t *testing.T) {
 func TestTargetsUseTheBestPeerThatQualifies(t *testing.T) {
 	s := scores{results: map[string]map[*system]bench.Result{
 		"contended": {
-			viaAgent:  {Rate: 2900, P99: 2 * time.Millisecond, Skew: 0.11},
-			zooKeeper: {Rate: 500, P99: 4 * time.Millisecond},
-			redlock:   {Rate: 1000, P99: time.Millisecond}, // does not serve in turn
-			postgres:  {Rate: 9000, P99: time.Millisecond}, // not fault tolerant
+			viaAgent:     {Rate: 4999, CPU: 100},
+			acknowledged: {Rate: 1100},
+			zooKeeper:    {Rate: 500, CPU: 300},
+			redlock:      {Rate: 1000, CPU: 600},
+			postgres:     {Rate: 9000, CPU: 50}, // not fault tolerant
 		},
 		"handoff": {embedded: {Gap: 100}, redlock: {Gap: 400}, etcd: {}},
 	}}
 	got := strings.Join(strings.Fields(s.targets()), " ")
 	for _, want := range []string{
-		"| contended: rate | client | 2.9x as fast as Redlock | 3x | **missed** |",
-		"| contended: p99 | client | 2.0x as fast as ZooKeeper | 1x | met |",
-		"| contended: off share | client | 11.0% | at most 10% | **missed** |",
-		"| handoff: gap | embedded | 4.0x as fast as Redlock | 4x | met |",
+		"| contended: rate | local | 4.99x Redlock | 5x | **missed** |",
+		"| contended: CPU | local | 3.00x ZooKeeper | 3x | met |",
+		"| contended: rate | local | 0.55x One PostgreSQL | 1x | **missed** |",
+		"| contended: rate | acknowledged | 1.10x Redlock | 1x | met |",
+		"| handoff: gap | embedded | 4.00x Redlock | 4x | met |",
 	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %q in\n%s", want, s.targets())
 		}
 	}
-	if chart := s.chart(); xml.Unmarshal(chart, new(struct{})) != nil || strings.Count(string(chart), "<circle") != 7 {
-		t.Errorf("bad chart:\n%s", chart)
+}
+
+func TestVerdictsAreOnlyForTheTerminal(t *testing.T) {
+	var terminal strings.Builder
+	r := newReport(&terminal)
+	r.addJudged("a", table{{"Size", "Target", "Rate", "Verdict"}, {"3", "9", "8", "missed"}})
+	if want := (table{{"Size", "Rate"}, {"3", "8"}}).String(); r.pieces["a"] != want || !strings.Contains(terminal.String(), "missed") {
+		t.Errorf("the page gets\n%s\nand the terminal\n%s", r.pieces["a"], &terminal)
 	}
 }
 
@@ -109,7 +116,7 @@ func TestEmbeddedNodesHandOffAcrossProcesses(t *testing.T) {
 			return err
 		}
 		for range 100 {
-			if r, _, err := c.run(bench.Handoff.Plan(prefix, 100*time.Millisecond)); err != nil || r.Gap > 0 {
+			if r, err := c.run(bench.Handoff.Plan(prefix, 100*time.Millisecond)); err != nil || r.Gap > 0 {
 				return err
 			}
 		}

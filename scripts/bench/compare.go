@@ -18,9 +18,8 @@ func comparisons() []string { return append(bench.Names(), commandTest) }
 
 // scores are the figures of a comparison. What was not run has no entry.
 type scores struct {
-	results     map[string]map[*system]bench.Result // by workload
-	allocations map[*system]float64                 // a lock, in repeat
-	commands    map[*system]time.Duration
+	results  map[string]map[*system]bench.Result // by workload
+	commands map[*system]time.Duration
 }
 
 func compare(l *lab, r *report) error {
@@ -34,9 +33,8 @@ func compare(l *lab, r *report) error {
 		return err
 	}
 	s := scores{
-		results:     map[string]map[*system]bench.Result{},
-		allocations: map[*system]float64{},
-		commands:    map[*system]time.Duration{},
+		results:  map[string]map[*system]bench.Result{},
+		commands: map[*system]time.Duration{},
 	}
 	err = s.runWorkloads(l, crews)
 	if err == nil && slices.Contains(l.workloads, commandTest) {
@@ -47,9 +45,11 @@ func compare(l *lab, r *report) error {
 	}
 	r.add("line-up", lineUp)
 	r.add("details", s.details())
-	r.add("summary", s.summary())
+	r.add("summary", s.summary().String())
+	r.add("cpu", s.cpu().String())
+	r.add("fairness", s.fairness().String())
+	r.add("wrapping", s.wrapping().String())
 	r.add("targets", s.targets())
-	r.chart = s.chart()
 	return nil
 }
 
@@ -69,7 +69,7 @@ func hireAll(l *lab) (crews []*crew, lineUp string, err error) {
 			return nil, "", fmt.Errorf("starting %s: %w", s.title, err)
 		}
 		for _, w := range []bench.Workload{bench.Spread, bench.Crowded} {
-			if _, _, err := c.run(w.Plan(prefix, l.duration*time.Duration(1+2*s.warmUp)/4)); err != nil {
+			if _, err := c.run(w.Plan(prefix, l.duration*time.Duration(1+2*s.warmUp)/4)); err != nil {
 				return nil, "", err
 			}
 		}
@@ -103,16 +103,13 @@ func (s scores) runWorkloads(l *lab, crews []*crew) error {
 			log.Printf("round %d of %d: %s", round+1, l.rounds, w.Name)
 			s.results[w.Name] = map[*system]bench.Result{}
 			for _, c := range crews {
-				result, allocations, err := c.run(w.Plan(prefix, l.duration))
+				result, err := c.run(w.Plan(prefix, l.duration))
 				if err != nil {
 					return err
 				}
 				at := cell{w.Name, c.system}
 				rounds[at] = append(rounds[at], result)
 				s.results[w.Name][c.system] = bench.Combine(rounds[at])
-				if w == bench.Repeat {
-					s.allocations[c.system] = float64(allocations) / float64(result.Entries)
-				}
 			}
 		}
 	}
@@ -125,7 +122,7 @@ func (s scores) runCommands(l *lab, crews []*crew) error {
 	times := map[*system][]time.Duration{}
 	for i := range 30 * l.rounds {
 		for _, c := range crews {
-			if c.wrap == nil {
+			if c.wrap == nil || commandTitles[c.system] == "" {
 				continue
 			}
 			took, err := timeCommand(c.wrap(c.addresses[i%hosts]))

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
+	psutil "github.com/shirou/gopsutil/v4/process"
+
 	"github.com/ralock/ralock/internal/bench"
 	"github.com/ralock/ralock/internal/testcluster/launch"
 )
@@ -20,9 +22,10 @@ const prefix = "bench-"
 type crew struct {
 	*system
 	*deployment
-	profiles string
-	board    *bench.Board
-	workers  []*worker
+	profiles  string
+	board     *bench.Board
+	workers   []*worker
+	processes []*psutil.Process // of servers and workers
 }
 
 type worker struct {
@@ -37,7 +40,7 @@ func hire(l *lab, s *system) (c *crew, err error) {
 	if c.deployment, err = s.start(l); err != nil {
 		return nil, err
 	}
-	spec := workerSpec{System: s.title, Site: site{Addresses: c.addresses, Dir: c.dir}, Board: filepath.Join(l.memory, s.key+".board")}
+	spec := workerSpec{System: s.title, Site: site{Addresses: c.addresses, Dir: c.dir, KeyFile: c.keyFile}, Board: filepath.Join(l.memory, s.key+".board")}
 	if c.board, err = mapBoard(spec.Board); err != nil {
 		return nil, err
 	}
@@ -48,10 +51,17 @@ func hire(l *lab, s *system) (c *crew, err error) {
 		}
 		c.workers = append(c.workers, w)
 	}
-	return c, inParallel(hosts, func(i int) error {
+	err = inParallel(hosts, func(i int) error {
 		_, err := c.workers[i].receive(time.Now().Add(bench.Patience))
 		return err
 	})
+	for _, server := range c.servers {
+		c.processes = append(c.processes, family(server.Pid())...)
+	}
+	for _, w := range c.workers {
+		c.processes = append(c.processes, family(w.Pid())...)
+	}
+	return c, err
 }
 
 func startWorker(l *lab, spec workerSpec) (*worker, error) {
@@ -76,25 +86,26 @@ func (w *worker) receive(deadline time.Time) (r reply, err error) {
 	return r, nil
 }
 
-// run plays one plan. It also returns the allocations of the first worker.
-func (c *crew) run(plan bench.Plan) (r bench.Result, allocations uint64, err error) {
-	var replies [hosts]reply
+// run plays one plan.
+func (c *crew) run(plan bench.Plan) (r bench.Result, err error) {
+	before := cpuOf(c.processes)
 	err = inParallel(hosts, func(i int) (err error) {
 		o := order{Plan: plan}
 		if c.profiles != "" {
 			o.Profile = filepath.Join(c.profiles, fmt.Sprintf("%s-%s-%d.prof", c.key, plan.Name, i))
 		}
 		_ = c.workers[i].orders.Encode(o) // receive explains a dead worker
-		replies[i], err = c.workers[i].receive(plan.Start.Add(plan.Duration + bench.Patience))
+		_, err = c.workers[i].receive(plan.Start.Add(plan.Duration + bench.Patience))
 		return err
 	})
 	if err != nil {
-		return r, 0, fmt.Errorf("%s, %s: %w", c.title, plan.Name, err)
+		return r, fmt.Errorf("%s, %s: %w", c.title, plan.Name, err)
 	}
 	r = c.board.Result(plan)
+	r.CPU = (cpuOf(c.processes)-before)/time.Duration(max(1, r.Entries)) - plan.Hold
 	*c.board = bench.Board{}
 	if c.ours {
 		err = checkExclusion(c.title, plan.Workload, r)
 	}
-	return r, replies[0].Allocations, err
+	return r, err
 }

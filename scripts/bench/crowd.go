@@ -57,7 +57,7 @@ func crowd(l *lab, r *report) error {
 		t.add(row...)
 		allMet = allMet && met
 	}
-	r.add("crowd", t.String())
+	r.addJudged("crowd", t)
 	if !allMet {
 		return c.agents[0].Explain(errors.New("a stage missed its targets"))
 	}

@@ -43,7 +43,7 @@ func compareDurable(l *lab, r *report) error {
 		var rounds [2][]bench.Result
 		for range 1 + l.rounds {
 			for i, c := range []*crew{ours, theirs} {
-				result, _, err := c.run(goal.Plan(prefix, l.duration))
+				result, err := c.run(goal.Plan(prefix, l.duration))
 				if err != nil {
 					return err
 				}
@@ -58,7 +58,7 @@ func compareDurable(l *lab, r *report) error {
 		t.add(goal.About(), bench.Count(a.Rate), bench.Count(b.Rate), bench.Time(a.P50), bench.Time(b.P50),
 			fmt.Sprintf("%.2fx", a.Rate/b.Rate), fmt.Sprintf("%gx", goal.ratio), verdict)
 	}
-	r.add("durable", t.String())
+	r.addJudged("durable", t)
 	return nil
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/ralock/ralock/node"
 )
 
-var embedded = &system{key: "embedded", title: "ralock, embedded", ours: true, tolerant: true, inTurn: true, start: foundEmbedded, connect: embedNode}
+var embedded = &system{key: "embedded", title: "ralock, embedded", ours: true, tolerant: true, start: foundEmbedded, connect: embedNode}
 
 // foundEmbedded starts no server: each worker is a node.
 func foundEmbedded(l *lab) (*deployment, error) {

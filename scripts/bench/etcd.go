@@ -16,7 +16,7 @@ import (
 	"github.com/ralock/ralock/internal/bench"
 )
 
-var etcd = &system{key: "etcd", title: "etcd", tolerant: true, led: true, inTurn: true, start: startEtcd, connect: oneEach(dialEtcd)}
+var etcd = &system{key: "etcd", title: "etcd", tolerant: true, led: true, start: startEtcd, connect: oneEach(dialEtcd)}
 
 func startEtcd(l *lab) (*deployment, error) { return startEtcdIn(l, l.memory, "--unsafe-no-fsync") }
 

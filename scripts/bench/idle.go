@@ -56,7 +56,7 @@ func idle(l *lab, r *report) error {
 			return err
 		}
 	}
-	r.add("idle", t.String())
+	r.addJudged("idle", t)
 	return nil
 }
 

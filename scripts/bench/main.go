@@ -82,7 +82,7 @@ func newApp() *cli.App {
 			&cli.IntFlag{Name: "clients", Value: 10_000, Destination: &o.clients, Usage: "in crowd; a fifth of them hold a lock"},
 			&cli.IntFlag{Name: "members", Value: founding.MaxSize, Destination: &o.members, Usage: "in large"},
 			&cli.StringFlag{Name: "profiles", Destination: &o.profiles, Usage: "write a CPU profile of each worker's runs to `DIR`"},
-			&cli.BoolFlag{Name: "write", Destination: &o.write, Usage: "put the tables and the chart into the docs"},
+			&cli.BoolFlag{Name: "write", Destination: &o.write, Usage: "put the tables into the docs"},
 			&cli.StringFlag{Name: "ralock", Value: "ralock", Destination: &o.ralock, Usage: "the `PROGRAM` to run agents with", DefaultText: "built from this checkout"},
 			&cli.StringFlag{Name: "root", Value: ".", Destination: &o.root, Hidden: true},
 		},

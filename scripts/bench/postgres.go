@@ -14,7 +14,7 @@ import (
 	"github.com/ralock/ralock/internal/bench"
 )
 
-var postgres = &system{key: "postgres", title: "One PostgreSQL", inTurn: true, start: startPostgres, connect: oneEach(dialPostgres)}
+var postgres = &system{key: "postgres", title: "One PostgreSQL", start: startPostgres, connect: oneEach(dialPostgres)}
 
 func startPostgres(l *lab) (*deployment, error) {
 	bin := "" // on the PATH, except on Debian

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -17,10 +18,10 @@ import (
 
 // report is Markdown in named pieces. A page takes a piece by having the lines
 // <!-- bench:NAME --> and <!-- /bench -->, and what is between them is replaced.
+// The other pieces are only for the terminal.
 type report struct {
 	out    io.Writer
 	pieces map[string]string
-	chart  []byte
 }
 
 func newReport(out io.Writer) *report { return &report{out: out, pieces: map[string]string{}} }
@@ -29,6 +30,12 @@ func (r *report) add(name, text string) {
 	if r.pieces[name] = text; text != "" {
 		fmt.Fprintf(r.out, "%s\n\n", text)
 	}
+}
+
+// addJudged adds a table whose targets and verdicts are only for the terminal.
+func (r *report) addJudged(name string, t table) {
+	r.add(name, t.String())
+	r.pieces[name] = t.without("Target", "Verdict").String()
 }
 
 func (r *report) write(root string) error {
@@ -50,10 +57,7 @@ func (r *report) write(root string) error {
 		}
 		log.Print("wrote ", page)
 	}
-	if r.chart == nil {
-		return nil
-	}
-	return os.WriteFile(filepath.Join(root, "docs/performance.svg"), r.chart, 0o644)
+	return nil
 }
 
 func (r *report) fill(page string) (string, error) {
@@ -77,6 +81,19 @@ func (r *report) fill(page string) (string, error) {
 type table [][]string
 
 func (t *table) add(cells ...string) { *t = append(*t, cells) }
+
+func (t table) without(headings ...string) table {
+	rest := make(table, len(t))
+	for column, heading := range t[0] {
+		if slices.Contains(headings, heading) {
+			continue
+		}
+		for i, row := range t {
+			rest[i] = append(rest[i], row[column])
+		}
+	}
+	return rest
+}
 
 // String pads the cells, so that the Markdown reads well on a terminal too.
 // Columns of bare figures stand to the right.

@@ -22,7 +22,6 @@ type system struct {
 	ours       bool
 	tolerant   bool // survives the loss of a server
 	led        bool // one server is the leader
-	inTurn     bool // serves waiters in order
 	warmUp     int  // extra runs before the first that counts
 	// start returns an error that is [exec.ErrNotFound] if the system is not installed.
 	start func(*lab) (*deployment, error)
@@ -30,7 +29,7 @@ type system struct {
 	connect func(ctx context.Context, s site, n int) ([]bench.Client, error)
 }
 
-var systems = []*system{viaAgent, embedded, etcd, zooKeeper, redlock, oneRedis, postgres}
+var systems = []*system{viaAgent, viaTLS, acknowledged, embedded, etcd, zooKeeper, redlock, oneRedis, postgres}
 
 func systemKeys() (keys []string) {
 	for _, s := range systems {
@@ -45,6 +44,7 @@ type deployment struct {
 	version   string
 	addresses []string
 	dir       string // for the data of embedded nodes
+	keyFile   string // for ralock's remote clients
 	servers   []*launch.Process
 	// wrap, if set, returns the command that runs `true` under a lock.
 	wrap func(address string) *exec.Cmd
@@ -66,6 +66,7 @@ type site struct {
 	Host      int
 	Addresses []string
 	Dir       string
+	KeyFile   string
 }
 
 // nearest returns the address of the worker's own server.

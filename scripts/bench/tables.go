@@ -27,31 +27,57 @@ func (s scores) workloads() []bench.Workload {
 	return slices.DeleteFunc(slices.Clone(bench.Standard), func(w bench.Workload) bool { return len(s.results[w.Name]) == 0 })
 }
 
-// summary has a row for each system, and one figure for each workload.
-func (s scores) summary() string {
+// grid has a row for each system, and a column for each workload.
+func (s scores) grid(title string, cell func(bench.Workload, bench.Result) string) table {
 	workloads := s.workloads()
 	if len(workloads) == 0 {
-		return ""
+		return nil
 	}
-	t := table{{"Locks a second"}}
+	t := table{{title}}
 	for _, w := range workloads {
-		if w == bench.Handoff {
-			w.Name += " gap"
-		}
 		t[0] = append(t[0], w.Name)
 	}
 	for _, sys := range among(s.results[workloads[0].Name]) {
 		row := []string{sys.label()}
 		for _, w := range workloads {
-			if r := s.results[w.Name][sys]; w == bench.Handoff {
-				row = append(row, bench.Time(r.Gap))
-			} else {
-				row = append(row, bench.Count(r.Rate))
-			}
+			row = append(row, cell(w, s.results[w.Name][sys]))
 		}
 		t.add(row...)
 	}
-	return t.String()
+	return t
+}
+
+func (s scores) summary() table {
+	return s.grid("Locks a second", func(w bench.Workload, r bench.Result) string {
+		if w == bench.Handoff {
+			return bench.Time(r.Gap)
+		}
+		return bench.Count(r.Rate)
+	})
+}
+
+func (s scores) cpu() table {
+	return s.grid("CPU for a lock", func(_ bench.Workload, r bench.Result) string { return bench.Time(r.CPU) })
+}
+
+// fairness shows how the waiters of the most contended name fared.
+func (s scores) fairness() table {
+	w, t := bench.Crowded, table{{"crowded", "Median wait", "99th percentile", "Off share", "New holder"}}
+	for _, sys := range among(s.results[w.Name]) {
+		cells := w.Cells(s.results[w.Name][sys])
+		t.add(sys.label(), cells[1], cells[2], cells[4], cells[5])
+	}
+	return t
+}
+
+var commandTitles = map[*system]string{viaAgent: "`ralock run`", viaTLS: "`ralock run --server`", etcd: "`etcdctl lock`"}
+
+func (s scores) wrapping() table {
+	t := table{{"Wrapping `true`", "Median"}}
+	for _, sys := range among(s.commands) {
+		t.add(commandTitles[sys], bench.Time(s.commands[sys]))
+	}
+	return t
 }
 
 func (s scores) details() string {
@@ -60,13 +86,6 @@ func (s scores) details() string {
 		t := table{append([]string{w.Name}, bench.Columns...)}
 		for _, sys := range among(s.results[w.Name]) {
 			t.add(append([]string{sys.label()}, w.Cells(s.results[w.Name][sys])...)...)
-		}
-		tables = append(tables, t.String())
-	}
-	if len(s.commands) > 0 {
-		t := table{{"Wrapping `true`", "Time p50"}}
-		for _, sys := range among(s.commands) {
-			t.add(map[*system]string{viaAgent: "`ralock run`", etcd: "`etcdctl lock`"}[sys], bench.Time(s.commands[sys]))
 		}
 		tables = append(tables, t.String())
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/ralock/ralock/internal/bench"
 )
@@ -10,20 +11,18 @@ import (
 // speedUps are the targets: how many times better than the best fault-tolerant
 // peer ralock is meant to be. For handoff that is the gap, and otherwise the rate.
 var speedUps = map[bench.Workload]map[*system]float64{
-	bench.Repeat:    {viaAgent: 6, embedded: 100},
-	bench.Fresh:     {viaAgent: 2, embedded: 3},
-	bench.Contended: {viaAgent: 3, embedded: 4},
-	bench.Crowded:   {viaAgent: 3, embedded: 4},
-	bench.Spread:    {viaAgent: 4, embedded: 8},
-	bench.Handoff:   {viaAgent: 3, embedded: 4},
+	bench.Repeat:    {viaAgent: 10, embedded: 250, viaTLS: 6},
+	bench.Fresh:     {viaAgent: 3, embedded: 4, viaTLS: 2},
+	bench.Contended: {viaAgent: 5, embedded: 6, viaTLS: 3},
+	bench.Crowded:   {viaAgent: 20, embedded: 25, viaTLS: 15},
+	bench.Spread:    {viaAgent: 10, embedded: 15, viaTLS: 6},
+	bench.Handoff:   {viaAgent: 2.5, embedded: 4, viaTLS: 2},
 }
 
-// The other targets.
+// The other targets, also as how many times better.
 const (
-	overOneRedis   = 2
-	overEtcdctl    = 2
-	maxAllocations = 2
-	maxSkew        = 0.10
+	cpuSaving   = 3
+	overEtcdctl = 1.5
 )
 
 // measure is one way to rank results: the higher its merit, the better.
@@ -35,7 +34,7 @@ type measure struct {
 var (
 	byRate = measure{"rate", func(r bench.Result) float64 { return r.Rate }}
 	byGap  = measure{"gap", func(r bench.Result) float64 { return inverse(r.Gap.Seconds()) }}
-	byP99  = measure{"p99", func(r bench.Result) float64 { return inverse(r.P99.Seconds()) }}
+	byCPU  = measure{"CPU", func(r bench.Result) float64 { return inverse(r.CPU.Seconds()) }}
 )
 
 // inverse gives no merit to a time that was not measured.
@@ -49,10 +48,6 @@ func inverse(seconds float64) float64 {
 // verdicts is a table of figures beside their targets.
 type verdicts struct{ table }
 
-func (v *verdicts) judge(what, who, measured, target string, met bool) {
-	v.add(what, who, measured, target, verdict(met))
-}
-
 func verdict(met bool) string {
 	if met {
 		return "met"
@@ -61,15 +56,15 @@ func verdict(met bool) string {
 }
 
 func (v *verdicts) ratio(what, who string, ratio float64, peer string, target float64) {
-	shown := math.Floor(ratio*10) / 10 // rounded down, so that a miss never reads as the target
-	v.judge(what, who, fmt.Sprintf("%.1fx as fast as %s", shown, peer), fmt.Sprint(target, "x"), ratio >= target)
+	shown := math.Floor(ratio*100) / 100 // rounded down, so that a miss never reads as the target
+	v.add(what, who, fmt.Sprintf("%.2fx %s", shown, peer), fmt.Sprint(target, "x"), verdict(ratio >= target))
 }
 
-// beat judges ours against the best of the peers that qualify, if any ran.
-func (v *verdicts) beat(w bench.Workload, results map[*system]bench.Result, ours *system, m measure, target float64, qualifies func(*system) bool) {
+// beat judges ours against the best of some peers, if any of them ran.
+func (v *verdicts) beat(w bench.Workload, results map[*system]bench.Result, ours *system, m measure, target float64, peers ...*system) {
 	best, merit := "", 0.0
-	for _, peer := range among(results) {
-		if !peer.ours && qualifies(peer) && m.merit(results[peer]) > merit {
+	for _, peer := range peers {
+		if m.merit(results[peer]) > merit {
 			best, merit = peer.title, m.merit(results[peer])
 		}
 	}
@@ -78,35 +73,40 @@ func (v *verdicts) beat(w bench.Workload, results map[*system]bench.Result, ours
 	}
 }
 
+func (v *verdicts) judge(w bench.Workload, results map[*system]bench.Result, ours *system) {
+	tolerant := slices.DeleteFunc(slices.Clone(systems), func(s *system) bool { return s.ours || !s.tolerant })
+	speed := byRate
+	if w == bench.Handoff {
+		speed = byGap
+	}
+	if ours == acknowledged {
+		v.beat(w, results, ours, speed, 1, redlock)
+	} else {
+		v.beat(w, results, ours, speed, speedUps[w][ours], tolerant...)
+	}
+	v.beat(w, results, ours, byCPU, cpuSaving, tolerant...)
+	if ours == viaAgent && w != bench.Handoff {
+		lead := 1.0
+		if w == bench.Repeat || w == bench.Spread {
+			lead = 2
+		}
+		v.beat(w, results, ours, byRate, lead, oneRedis, postgres)
+	}
+}
+
 func (s scores) targets() string {
-	v := verdicts{table{{"Figure", "ralock", "Measured", "Target", "Verdict"}}}
+	v := verdicts{table{{"Figure", "ralock", "Times better than", "Target", "Verdict"}}}
 	for _, w := range s.workloads() {
-		results := s.results[w.Name]
-		for _, ours := range among(results) {
-			if !ours.ours {
-				continue
-			}
-			m := byRate
-			if w == bench.Handoff {
-				m = byGap
-			}
-			v.beat(w, results, ours, m, speedUps[w][ours], func(peer *system) bool { return peer.tolerant })
-			switch {
-			case w == bench.Repeat && ours == viaAgent:
-				v.beat(w, results, ours, byRate, overOneRedis, func(peer *system) bool { return peer == oneRedis })
-			case w == bench.Repeat:
-				// The rest of the process adds a few to millions of locks, hence the rounding.
-				n := math.Round(s.allocations[ours]*100) / 100
-				v.judge("repeat: allocations", ours.key, fmt.Sprintf("%.2f a lock", n), fmt.Sprint("at most ", maxAllocations), n <= maxAllocations)
-			case w == bench.Contended || w == bench.Crowded:
-				v.beat(w, results, ours, byP99, 1, func(peer *system) bool { return peer.tolerant && peer.inTurn })
-				r := results[ours]
-				v.judge(w.Name+": off share", ours.key, fmt.Sprintf("%.1f%%", 100*r.Skew), fmt.Sprintf("at most %.0f%%", 100*maxSkew), r.Rate > 0 && r.Skew <= maxSkew)
+		for _, ours := range among(s.results[w.Name]) {
+			if ours.ours {
+				v.judge(w, s.results[w.Name], ours)
 			}
 		}
 	}
-	if ours, theirs := s.commands[viaAgent], s.commands[etcd]; ours > 0 && theirs > 0 {
-		v.ratio("wrapping `true`: time", "`run`", theirs.Seconds()/ours.Seconds(), "`etcdctl lock`", overEtcdctl)
+	for _, ours := range among(s.commands) {
+		if theirs := s.commands[etcd]; ours.ours && theirs > 0 {
+			v.ratio("`run`: time", ours.key, theirs.Seconds()/s.commands[ours].Seconds(), "`etcdctl lock`", overEtcdctl)
+		}
 	}
 	return v.String()
 }

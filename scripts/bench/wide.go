@@ -15,7 +15,7 @@ var algorithms = []string{"ra", "central"}
 var wideParts = []struct {
 	name string
 	run  func(*lab, *report) error
-}{{"kinds", kinds}, {"polling", polling}, {"operations", operations}, {"scale", scale}, {"delay", delay}}
+}{{"kinds", kinds}, {"polling", polling}, {"features", features}, {"operations", operations}, {"scale", scale}, {"delay", delay}}
 
 func widePartNames() (names []string) {
 	for _, part := range wideParts {

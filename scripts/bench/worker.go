@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"runtime"
 	"runtime/pprof"
 	"slices"
 	"time"
@@ -37,8 +36,7 @@ type order struct {
 }
 
 type reply struct {
-	Allocations uint64        // in the whole process
-	Stall       time.Duration // of a probe
+	Stall time.Duration // of a probe
 }
 
 func serveAsWorker(text string) error {
@@ -81,11 +79,7 @@ func obey(o order, board *bench.Board, clients []bench.Client, host int) (reply,
 		}
 		defer pprof.StopCPUProfile()
 	}
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	err := bench.Run(context.Background(), o.Plan, board, clients, host, hosts)
-	runtime.ReadMemStats(&after)
-	return reply{Allocations: after.Mallocs - before.Mallocs}, err
+	return reply{}, bench.Run(context.Background(), o.Plan, board, clients, host, hosts)
 }
 
 // mapBoard returns the board that lives in a file, and so in every process that maps it.

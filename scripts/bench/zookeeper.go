@@ -20,7 +20,7 @@ import (
 )
 
 var zooKeeper = &system{
-	key: "zookeeper", title: "ZooKeeper", tolerant: true, led: true, inTurn: true,
+	key: "zookeeper", title: "ZooKeeper", tolerant: true, led: true,
 	warmUp: 12, // for the JVM's compiler
 	start:  startZooKeeper, connect: oneEach(dialZooKeeper),
 }
