@@ -269,6 +269,7 @@ func (j *judge) exit(leaver *job) {
 }
 
 func (j *judge) lost(loser *job, why string) {
+	loser.broken = loser.broken || j.breaks[loser.recordOwner] != nil
 	j.losses++
 	j.world.tracef("%v is lost: %s", loser, why)
 	if j.resumesAll && loser.kind != tied && !loser.broken {
