@@ -71,7 +71,7 @@ type Claim struct {
 	HasExitStatus bool
 
 	clientID   uint64
-	op         ipc.Op // of an extend or an end
+	op         ipc.Op // that made it
 	lastLook   bool   // its wait has run out
 	keepsPlace bool   // it has been in line before, here or elsewhere
 	hasSlot    bool
@@ -182,7 +182,7 @@ func (s *Site) newClaim(session *Session, m *ipc.Command) *Claim {
 		c = new(Claim)
 	}
 	s.lastClaim++
-	*c = Claim{ID: s.lastClaim, Session: session, Request: m.Request, Asked: s.now.Lease, Earlier: m.Earlier.Age, clientID: m.ID}
+	*c = Claim{ID: s.lastClaim, Session: session, Request: m.Request, Asked: s.now.Lease, Earlier: m.Earlier.Age, clientID: m.ID, op: m.Op}
 	if session.clientID != 0 {
 		c.Hold = Hold{session.clientID, m.ID}
 	}

@@ -14,7 +14,6 @@ func (s *Site) askLedger(session *Session, m *ipc.Command) {
 	if c == nil {
 		return
 	}
-	c.op = m.Op
 	r := c.ledgerRequest(ledger.Renew)
 	r.TTL = m.Request.TTL
 	if m.Op == ipc.OpEnd {

@@ -163,6 +163,9 @@ func (s *Site) follow() {
 	}
 	if s.view != s.Members.View() {
 		s.freeSpent()
+		if s.lists == nil && s.Members.Participates() {
+			s.doubtWaiters()
+		}
 		if s.Members.IsSuspended() { // a waiter must not keep others out of what it has taken on its way
 			for _, c := range slices.Collect(s.claims.All()) {
 				s.startOver(c)

@@ -2,6 +2,7 @@ package core
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/ralock/ralock/internal/clock"
@@ -67,6 +68,19 @@ func (s *Site) isLeftBehind(c *Claim) bool {
 	}
 	v := s.voidOf(c.Hold)
 	return v.below != broken && c.Session.attempt < v.below
+}
+
+// doubtWaiters is for a node that has just become active, and so may have missed a void. It
+// turns away the waiters that would write a record for a client on another machine. A client
+// that is still there takes that for a grant that it never saw, and asks again.
+func (s *Site) doubtWaiters() {
+	for _, c := range slices.Collect(s.claims.All()) {
+		acquires := c.waits() || c.State == Asking && c.op == ipc.OpAcquire
+		if acquires && c.recordOwner != "" && c.canResume() && !c.Session.Direct {
+			s.refuse(c, ipc.Lost, "this node was out of touch")
+			s.collect()
+		}
+	}
 }
 
 func (s *Site) sendVoid(to lock.Set, hold Hold) {

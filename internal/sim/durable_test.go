@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -291,15 +292,31 @@ func TestAWaiterThatWasLeftBehindWritesNoRecord(t *testing.T) {
 		j := o.acquire(s.hosts[victim], roamer, nothing)
 		s.runFor(moment)
 		j.cutFrom(s.hosts[victim])
-		s.isolate(victim)
-		s.becomes(victim, membership.Suspended, time.Second)
+		s.resetLinks(victim)
 		j.moveTo(s.hosts[other])
+		s.runFor(testLease / 10)
 		first.finish(ipc.Done)
 		s.endsWith(j, ipc.Recorded, prompt)
 		s.endsWith(o.release(s.hosts[other], tied, nothing), ipc.Ended, prompt)
-		s.mend()
 		s.runFor(failover)
 		s.take(other, named("name"))
+	})
+}
+
+func TestARequestThatAFrozenAgentReadsLateWritesNoRecord(t *testing.T) {
+	play(t, 3, func(s scene) {
+		victim := s.followers()[0]
+		s.suspend(victim)
+		o := s.owner(named("name"))
+		j := o.acquire(s.hosts[victim], roamer, nothing)
+		j.cutFrom(s.hosts[victim])
+		s.endsWith(j, ipc.Recorded, testLease)
+		s.endsWith(o.release(j.host, tied, nothing), ipc.Ended, prompt)
+		s.hosts[victim].backlog = slices.DeleteFunc(s.hosts[victim].backlog, func(e *event) bool { return e.isLock })
+		s.runFor(3 * testLease)
+		s.reinstate(victim)
+		s.runFor(testLease)
+		s.take(victim, named("name"))
 	})
 }
 
