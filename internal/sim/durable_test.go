@@ -289,8 +289,11 @@ func TestAWaiterThatWasLeftBehindWritesNoRecord(t *testing.T) {
 		victim := s.followers()[0]
 		other := s.another(victim)
 		first, o := s.hold(other), s.owner(named("name"))
+		s.hosts[other].lock(named("name"), 0) // it keeps the old request back until the release
+		s.runFor(moment)
 		j := o.acquire(s.hosts[victim], roamer, nothing)
 		s.runFor(moment)
+		s.hosts[other].wallSkew = -time.Second // and the new request goes first
 		j.cutFrom(s.hosts[victim])
 		s.resetLinks(victim)
 		j.moveTo(s.hosts[other])

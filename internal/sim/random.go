@@ -55,13 +55,16 @@ func runWith(seed uint64, hosts int, trace io.Writer) Result {
 		Algorithm:  pick(dice, "ra", "ra", "central"),
 		MaxCounter: pick[uint32](dice, 0, 0, 0, 8),
 	}
+	records := !dice.oneIn(3)
+	if records { // a write that a view cuts short starts over, which alone could use up 8 and bring the next view
+		config.MaxCounter *= 4
+	}
 	config.Hosts = max(config.Hosts, hosts)
 	for range maxHosts {
 		config.Rates = append(config.Rates, pick[int64](dice, slowClock, fastClock, 1000))
 	}
-	t := &trial{World: New(config), theme: pick(dice, plain, plain, calm, sparing, sparing, churn, churn, churn, wiping, disaster, rolling), longest: config.Lease}
+	t := &trial{World: New(config), records: records, theme: pick(dice, plain, plain, calm, sparing, sparing, churn, churn, churn, wiping, disaster, rolling), longest: config.Lease}
 	t.tracef("%d hosts, %s, lease %v, theme %d, clocks %v", config.Hosts, config.Algorithm, config.Lease, t.theme, config.Rates)
-	t.records = !t.oneIn(3)
 	t.prepare()
 	length := 2*config.Lease + t.upTo(3*config.Lease)
 	if t.theme == calm {
