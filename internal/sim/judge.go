@@ -170,6 +170,9 @@ func (j *judge) delivered(from, to *host, m *core.Message) {
 	}
 	for _, waiter := range j.open {
 		reached := &waiter.reached[to.index]
+		if m.Tag != 0 { // a waiter that has kept its place may win permissions that its host then uses again
+			waiter.reached[from.index] = reach{}
+		}
 		switch {
 		case waiter.host != from || waiter.names[0] != m.Name:
 		case m.Tag != 0: // a waiter that has kept its place asks in the stead of later ones
