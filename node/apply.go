@@ -27,7 +27,8 @@ type outputState struct {
 }
 
 func now() core.Now {
-	return core.Now{Lease: boottime.Now(), Micros: uint64(max(0, time.Now().UnixMicro()))}
+	lease, wall := boottime.NowAndWall()
+	return core.Now{Lease: lease, Micros: uint64(max(0, wall.Microseconds()))}
 }
 
 // apply runs an event under the mutex, and passes on what comes of it. Once the

@@ -14,7 +14,7 @@ func (n *Node) requestHandler() {
 		n.applyFor(from, func(now core.Now) {
 			for i := range frames {
 				if f := &frames[i]; f.Class == wire.LockFrame {
-					n.site.Receive(lockMessage(from, f), now)
+					n.site.Receive(n.lockMessageLocked(from, f), now)
 				} else if f.Class == wire.LedgerFrame {
 					n.site.ReceiveLedger(from.ID, f.Ledger, now)
 				} else if view := f.Member.View; view != nil && core.CheckAlgorithm(view.Algorithm) != nil {
@@ -34,7 +34,7 @@ func (n *Node) replyHandler() {
 		n.applyFor(from, func(now core.Now) {
 			for i := range frames {
 				if f := &frames[i]; f.Class == wire.LockFrame {
-					n.site.Receive(lockMessage(from, f), now)
+					n.site.Receive(n.lockMessageLocked(from, f), now)
 				} else if f.Class == wire.LedgerFrame {
 					n.site.ReceiveLedger(from.ID, f.Ledger, now)
 				} else {
@@ -55,8 +55,10 @@ func (n *Node) applyFor(peer *wire.Identity, event func(core.Now)) {
 	})
 }
 
-func lockMessage(from *wire.Identity, f *wire.Frame) *core.Message {
-	return &core.Message{Peer: from.ID, Epoch: f.Epoch, Message: f.Lock}
+// lockMessageLocked returns a message that is good until the next call.
+func (n *Node) lockMessageLocked(from *wire.Identity, f *wire.Frame) *core.Message {
+	n.incoming = core.Message{Peer: from.ID, Epoch: f.Epoch, Message: f.Lock}
+	return &n.incoming
 }
 
 // inbox hands frames from the links' readers to a handler. A reader waits until its

@@ -60,8 +60,9 @@ type Node struct {
 	tasks  sync.WaitGroup
 
 	// mu guards the state machine, and all below it.
-	mu   sync.Mutex
-	site *core.Site
+	mu       sync.Mutex
+	site     *core.Site
+	incoming core.Message // so that handling one allocates nothing
 	outputState
 	questionState
 	sessions map[*session]struct{} // on the socket and on other hosts

@@ -245,6 +245,10 @@ func (w *watch) list(ctx context.Context, f *follower, silence *time.Timer) erro
 	all, size := w.node.watches, 0
 	defer func() { all.bytes.Add(int64(-size)) }()
 	err := w.node.eachHolder(ctx, f.source, w.filter, func(r *listing.Row, page *answer) error {
+		isNewPage := len(holders) == 0 || holders[len(holders)-1].at != page.arrived
+		if isNewPage && silence.Stop() { // a member with much to list is not silent
+			silence.Reset(silenceShown)
+		}
 		holders = append(holders, arrival{r, page.arrived})
 		size += listing.SizeOf(r) / 2 // it is not on a board yet
 		if all.bytes.Add(int64(listing.SizeOf(r)/2)) > 2*maxWatched && size > smallBoard {

@@ -242,7 +242,9 @@ func (s *stand) watch(size int) (ways, error) {
 	}
 	return ways{command, func(c *client.Client) error {
 		for listing, err := range c.Watch(s.ctx, client.Filter{Prefix: heldPrefix}) {
-			return cmp.Or(err, checkCount(len(listing.Locks), size, size))
+			if err != nil || len(listing.Silent) == 0 {
+				return cmp.Or(err, checkCount(len(listing.Locks), size, size))
+			}
 		}
 		return errors.New("the watch ended")
 	}}, nil

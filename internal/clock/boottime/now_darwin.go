@@ -1,6 +1,8 @@
 package boottime
 
 import (
+	"time"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/ralock/ralock/internal/clock"
@@ -15,3 +17,6 @@ func Now() clock.Time {
 	}
 	return clock.Time(ts.Nano())
 }
+
+// NowAndWall adds the wall clock, as the time since 1970.
+func NowAndWall() (clock.Time, time.Duration) { return Now(), time.Duration(time.Now().UnixNano()) }

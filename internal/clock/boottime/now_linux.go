@@ -19,6 +19,12 @@ var (
 // clock leaves out: a lease runs out during a suspend like at any other time.
 func Now() clock.Time { return system.now() }
 
+// NowAndWall adds the wall clock, as the time since 1970, which Now has to read anyway.
+func NowAndWall() (clock.Time, time.Duration) {
+	clocks := system.readGo()
+	return system.nowAfter(clocks), clocks.wall
+}
+
 // cache saves most of the system calls for CLOCK_BOOTTIME, which doubles the
 // rate at which an embedded node locks one name. It carries a reading forward for
 // a millisecond, as long as the wall clock, which does count a suspend, agrees
@@ -38,12 +44,13 @@ type reading struct {
 	at   goClocks
 }
 
-func (c *cache) now() clock.Time {
+func (c *cache) now() clock.Time { return c.nowAfter(c.readGo()) }
+
+func (c *cache) nowAfter(before goClocks) clock.Time {
 	const (
 		reuse     = time.Millisecond
 		precision = 10 * time.Microsecond
 	)
-	before := c.readGo()
 	if r := c.latest.Load(); r != nil && within(r.at, before, reuse) {
 		return r.boot.Add(before.monotonic - r.at.monotonic)
 	}
