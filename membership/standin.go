@@ -13,11 +13,14 @@ import (
 // planStandIns keeps just as many stand-ins as the members that serve need for a majority.
 func (m *Machine) planStandIns(next *View, now clock.Time) {
 	var standing, willing []lock.Peer
+	var unheard lock.Set
 	others := next.Active()
 	for p := range lock.FirstPeers(len(next.Members)).All() {
 		member, r := &next.Members[p], m.freshReport(&m.peers[p], now)
 		switch {
-		case r == nil || r.Wish == Serve:
+		case r == nil:
+			unheard.Add(p)
+		case r.Wish == Serve:
 		case member.State == Active && r.Incarnation == member.Incarnation && r.Wish == Stop:
 			standing = append(standing, p)
 			others.Remove(p)
@@ -29,7 +32,11 @@ func (m *Machine) planStandIns(next *View, now clock.Time) {
 		}
 	}
 	needed := max(0, next.Majority()-others.Len())
-	if others.Minus(m.stopping()).Empty() || next.isPair() || needed > len(standing)+len(willing) {
+	stopping := m.stopping()
+	if len(standing) > 0 { // on old news, this node would dismiss those whom another brings back, without end
+		stopping = stopping.Minus(unheard)
+	}
+	if others.Minus(stopping).Empty() || next.isPair() || needed > len(standing)+len(willing) {
 		needed = 0
 	}
 	for _, p := range standing[min(needed, len(standing)):] {
