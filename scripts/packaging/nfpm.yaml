@@ -52,5 +52,5 @@ overrides:
   rpm:
     depends: [/bin/sh, /usr/sbin/useradd, /usr/sbin/groupadd]
 rpm:
-  buildhost: localhost # so that a build can be repeated elsewhere
+  buildhost: localhost # and not the name of whoever built it
   group: System/Daemons
