@@ -55,6 +55,15 @@ func (c *Client) Acquire(ctx context.Context, r Request) (*Lock, error) {
 
 // decide puts a request to the node, and returns once it is granted, answered or given up.
 func (c *Client) decide(ctx context.Context, op ipc.Op, r *ipc.Request) (*Lock, error) {
+	l, err := c.ask(ctx, op, r, 0)
+	if err != nil {
+		return nil, err
+	}
+	return c.awaitDecision(ctx, l)
+}
+
+// ask sends a request whose caller has been in line for some time already, or for none.
+func (c *Client) ask(ctx context.Context, op ipc.Op, r *ipc.Request, waited time.Duration) (*Lock, error) {
 	if err := cmp.Or(r.Check(), ctx.Err()); err != nil {
 		return nil, err
 	}
@@ -66,12 +75,15 @@ func (c *Client) decide(ctx context.Context, op ipc.Op, r *ipc.Request) (*Lock, 
 		return nil, err
 	}
 	l.claim = c.session.NewClaim()
-	l.claim.Op, l.claim.Request, l.claim.Owner = op, *r, l
+	l.claim.Op, l.claim.Request, l.claim.Owner, l.claim.Waited = op, *r, l, max(0, waited)
 	c.session.Acquire(l.claim, l.asked)
 	c.followLocked(l.asked)
 	c.mu.Unlock()
 	c.flush()
+	return l, nil
+}
 
+func (c *Client) awaitDecision(ctx context.Context, l *Lock) (*Lock, error) {
 	if !l.decided.Load() { // an embedded node has often answered already
 		c.wait(ctx, l)
 	}

@@ -95,12 +95,12 @@ func (n *Node) claimsFor(x *index, most int) (claims []*core.Claim, ok bool) {
 // fill puts claims in an index. Sorting is most of the work, so the holders that
 // the last index had are taken from there, in order.
 func (n *Node) fill(x *index, claims []*core.Claim, last *index) {
-	known := func(c *core.Claim) bool { return c.Holds() && c.Granted < last.made }
+	known := func(c *core.Claim) bool { return c.IsHolder() && c.Granted < last.made }
 	if x.filter == (listing.Filter{}) {
 		x.entries = make([]entry, 0, len(claims))
 	}
 	eachLocked(&n.mu, claims, func(c *core.Claim) {
-		if !known(c) && (c.Holds() || c.State != core.Ended && !x.holdersOnly) {
+		if !known(c) && (c.IsHolder() || c.State != core.Ended && !x.holdersOnly) {
 			x.add(c)
 		}
 	})
@@ -139,7 +139,7 @@ func (x *index) add(c *core.Claim) {
 			continue
 		}
 		key := listing.Key{Name: name, ID: c.ID}
-		if !c.Holds() {
+		if !c.IsHolder() {
 			key.Seq = max(1, c.Seq(name))
 		}
 		x.entries = append(x.entries, entry{key, c})

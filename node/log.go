@@ -14,6 +14,9 @@ func (n *Node) later(write func()) { n.logs.Add(write) }
 // recordLocked tells the observer and the log what has happened to a holder.
 func (n *Node) recordLocked(change core.Change, now clock.Time) {
 	c, observer := change.Claim, n.config.Observer
+	if c.Request.Placeholder { // it is neither a holder nor a run
+		return
+	}
 	if len(n.feeds.byID) > 0 {
 		n.feedLocked(change, now)
 	}

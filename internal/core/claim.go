@@ -100,6 +100,9 @@ type Claim struct {
 // Holds reports whether the claim has been granted, and still keeps others out.
 func (c *Claim) Holds() bool { return c.State >= Held }
 
+// IsHolder is like Holds, but false for a placeholder, which people see as a waiter throughout.
+func (c *Claim) IsHolder() bool { return c.Holds() && !c.Request.Placeholder }
+
 func (c *Claim) waits() bool { return c.State == Parked || c.State == Waiting }
 
 func (c *Claim) isListed() bool { return c.State != Adopting && c.State != Asking }
@@ -119,7 +122,7 @@ func (s *Site) Counts() (held, waiting int) {
 	for _, count := range s.counts[Held:] {
 		held += count
 	}
-	return held, s.counts[Parked] + s.counts[Waiting] + s.counts[Recording]
+	return held - s.turns, s.turns + s.counts[Parked] + s.counts[Waiting] + s.counts[Recording]
 }
 
 func (s *Site) setState(c *Claim, state State) {
@@ -138,6 +141,9 @@ func (s *Site) setState(c *Claim, state State) {
 
 func (s *Site) count(c *Claim, change int) {
 	s.counts[c.State] += change
+	if c.Holds() && c.Request.Placeholder {
+		s.turns += change
+	}
 	if c.State.isWorking() {
 		s.working += change
 		if !c.canResume() {
@@ -203,11 +209,17 @@ func (c *Claim) Age(now clock.Time) time.Duration {
 	return now.Sub(c.Asked) + c.Earlier
 }
 
+// turnLength is how long a placeholder holds others back. Its client may be suspended.
+const turnLength = time.Second
+
 // grant tells a claim's client that it may work.
 func (s *Site) grant(c *Claim) {
 	s.setState(c, Held)
 	c.Granted = s.now.Lease
 	s.clearDeadline(c)
+	if c.Request.Placeholder {
+		s.setDeadline(c, c.Granted.Add(turnLength))
+	}
 	s.note(Entered, c)
 	if c.isRun() && !c.ownerLink.Listed() {
 		s.users.owners.add(c.Request.Name, &c.ownerLink)

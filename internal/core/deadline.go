@@ -4,6 +4,7 @@ import (
 	"container/heap"
 
 	"github.com/ralock/ralock/internal/clock"
+	"github.com/ralock/ralock/internal/ipc"
 )
 
 // deadlines is a heap of the claims that have one.
@@ -60,6 +61,8 @@ func (s *Site) sweep() {
 		switch c := s.deadlines[0]; {
 		case c.State == Orphaned || c.State == Revoked:
 			s.lapse(c)
+		case c.State == Held && c.Request.Placeholder:
+			s.refuse(c, ipc.Lost, "its turn has passed")
 		case c.State == Finishing:
 			s.end(c)
 		case c.awaitsMark:

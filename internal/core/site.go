@@ -57,6 +57,7 @@ type Site struct {
 	deadlines   deadlines
 	lastClaim   uint64
 	counts      [states]int
+	turns       int // placeholders that have been granted
 	working     int // the claims that a client may be working under
 	unresumable int // those of them whose client cannot resume
 	load        load

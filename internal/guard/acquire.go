@@ -48,12 +48,10 @@ func (g *guardian) acquire() (err error) {
 }
 
 func (g *guardian) dialAndLock(ctx context.Context) (err error) {
-	wait := ctx
-	if g.job.Wait > 0 {
-		var cancel context.CancelFunc
-		wait, cancel = context.WithTimeout(ctx, g.job.Wait)
-		defer cancel()
-	}
+	ctx, retire := context.WithCancelCause(ctx)
+	defer retire(nil)
+	wait, cancel := g.bound(ctx)
+	defer cancel()
 	if err := g.connect(ctx, wait); err != nil {
 		return err
 	}
@@ -64,15 +62,22 @@ func (g *guardian) dialAndLock(ctx context.Context) (err error) {
 		return errNested
 	}
 	nested := len(outer) > 0
-	if g.chatty {
-		defer time.AfterFunc(time.Second, func() { g.explainWait(ctx) }).Stop()
+	if !g.returning {
+		defer time.AfterFunc(shortWait, func() {
+			if g.chatty {
+				g.explainWait(ctx)
+			}
+			if !nested && g.mayRetire() {
+				retire(errRetired)
+			}
+		}).Stop()
 	}
 
 	take := func(request client.Request) (*client.Lock, error) {
 		// Whoever is in line ahead of a nested run may be waiting for the outer one.
 		request.Try = request.Try || nested
 		request.Grace = withTimeToKill(request.Grace)
-		lock, err := g.client.Acquire(wait, request)
+		lock, err := g.lineUp(wait, request)
 		if err == context.DeadlineExceeded { // it ran out before the question was put
 			request.Try = true
 			return g.client.Acquire(ctx, request)
@@ -80,10 +85,22 @@ func (g *guardian) dialAndLock(ctx context.Context) (err error) {
 		return lock, err
 	}
 	err = g.takeWhileAwake(ctx, take)
-	if nested && errors.Is(err, client.ErrBusy) {
+	switch {
+	case nested && errors.Is(err, client.ErrBusy):
 		return errNested
+	case errors.Is(err, context.Canceled):
+		return context.Cause(ctx)
 	}
 	return err
+}
+
+// lineUp asks for a lock, from the place that run has kept if that is still to be taken.
+func (g *guardian) lineUp(wait context.Context, request client.Request) (*client.Lock, error) {
+	if !g.hasTurn {
+		return g.client.Acquire(wait, request)
+	}
+	g.hasTurn = false
+	return g.client.TakeTurn(wait, request, g.waited(), func() { g.tell(inLine, 0) })
 }
 
 // takeWhileAwake sets g.holding. A job that was suspended while it waited must
@@ -112,33 +129,33 @@ func (g *guardian) suspended() bool {
 }
 
 // refused explains why there is no lock, and returns the exit status.
-func (g *guardian) refused(err error, waited time.Duration) int {
-	name := g.job.Lock.Name
+func (w *waiter) refused(err error) int {
+	name := w.job.Lock.Name
 	var sig signalError
 	switch {
 	case errors.As(err, &sig):
 		return signalStatus(syscall.Signal(sig))
 	case errors.Is(err, errNested):
-		g.say("cannot take the lock %q: %v", name, err)
-		if g.job.Lock.Try || g.job.Wait > 0 {
-			return g.job.BusyStatus
+		w.say("cannot take the lock %q: %v", name, err)
+		if w.job.Lock.Try || w.job.Wait > 0 {
+			return w.job.BusyStatus
 		}
 		return statusUsage
 	case errors.Is(err, client.ErrDone):
-		if g.job.Verbose {
-			g.say("%q has been done in this period", name)
+		if w.job.Verbose {
+			w.say("%q has been done in this period", name)
 		}
 		return 0
 	case errors.Is(err, client.ErrExhausted): // unlike a busy lock, this needs someone's attention
-		g.say("%q was not started: %s", name, Explain(err))
-		return g.job.BusyStatus
+		w.say("%q was not started: %s", name, Explain(err))
+		return w.job.BusyStatus
 	case errors.Is(err, client.ErrBusy):
-		if g.chatty {
-			g.say("gave up on %q after %v: %s", name, brief(waited), Explain(err))
+		if w.chatty {
+			w.say("gave up on %q after %v: %s", name, brief(w.waited()), Explain(err))
 		}
-		return g.job.BusyStatus
+		return w.job.BusyStatus
 	}
-	g.say("cannot take the lock %q: %s", name, Explain(err))
+	w.say("cannot take the lock %q: %s", name, Explain(err))
 	switch {
 	case errors.Is(err, client.ErrDenied):
 		return statusDenied

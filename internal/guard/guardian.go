@@ -3,17 +3,13 @@ package guard
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"strconv"
 	"syscall"
 	"time"
 
-	"github.com/mattn/go-isatty"
-
 	"github.com/ralock/ralock/client"
-	"github.com/ralock/ralock/internal/endpoint"
 	"github.com/ralock/ralock/internal/frame"
 )
 
@@ -35,26 +31,31 @@ func Guard(fd int, job Job) error {
 		_ = os.Unsetenv(procsVariable)
 	}
 	job.Lock.PID, job.Lock.At = first.run, time.Now() // however long it then waits
-	g := guardian{job: job, link: link, signals: receive[relayed](orders)}
-	g.chatty = job.Verbose || isatty.IsTerminal(uintptr(syscall.Stderr))
+	g := guardian{link: link, signals: receive[relayed](orders), hasTurn: first.waited > 0}
+	if g.hasTurn && job.Wait > 0 { // a turn that came in time must not be missed
+		job.Wait = max(job.Wait, first.waited+shortWait)
+	}
+	g.waiter = newWaiter(job, first.waited, link.say)
 	g.group, _ = syscall.Getpgid(first.run)
 	if g.group == unnamedGroup {
 		catch(append(relayedSignals, syscall.SIGTSTP)...) // they are for the job, whose group this still is
 	}
-	g.tell(finished, g.work())
+	if status := g.work(); status == statusRetired {
+		g.tell(retired, int(g.waited().Milliseconds()))
+	} else {
+		g.tell(finished, status)
+	}
 	return nil
 }
 
 // guardian is the state of the process that holds the lock.
 type guardian struct {
-	job     Job
+	waiter
+	hasTurn bool // run is keeping a place for it
 	group   int  // the job's process group
-	chatty  bool // explains waits; otherwise cron would mail every busy lock
 	link    link
 	signals <-chan relayed // closed when run dies
 	family  *family
-	agent   endpoint.Endpoint // the job's, as found
-	client  *client.Client
 	names   []string // all that the job takes
 	holding holding
 }
@@ -63,11 +64,8 @@ func (g *guardian) tell(kind reportKind, number int) {
 	_ = g.link.send(&report{kind: kind, number: number})
 }
 
-func (g *guardian) say(format string, args ...any) {
-	const limit = 4 << 10 // all notices fit in the link's buffer, so a frozen run blocks nothing
-	text := fmt.Sprintf(format, args...)
-	_ = g.link.send(&report{kind: notice, text: text[:min(len(text), limit)]})
-}
+// statusRetired is no exit status: run is to go on with the wait.
+const statusRetired = -1
 
 // work takes the lock, runs the command, and returns the exit status.
 func (g *guardian) work() int {
@@ -80,12 +78,13 @@ func (g *guardian) work() int {
 	}
 	reserveThreads()
 
-	began := time.Now()
-	if err := g.acquire(); err != nil {
-		return g.refused(err, time.Since(began))
+	if err := g.acquire(); err == errRetired {
+		return statusRetired
+	} else if err != nil {
+		return g.refused(err)
 	}
 	if g.job.Verbose {
-		g.say("got the lock %q after %v", g.job.Lock.Name, brief(time.Since(began)))
+		g.say("got the lock %q after %v", g.job.Lock.Name, brief(g.waited()))
 	}
 
 	connection, err := g.shareConnection(freeDescriptor)

@@ -198,6 +198,11 @@ func (s *site) hold(arguments string) *job {
 func (s *site) waiter(arguments string) *job {
 	s.Helper()
 	j := s.start("exec ralock run " + arguments)
-	s.until(fmt.Sprintf(`ralock locks x --json | grep -Eq '"pid": ?%d,'`, j.Process.Pid))
+	s.awaitInLine(j)
 	return j
+}
+
+func (s *site) awaitInLine(j *job) {
+	s.Helper()
+	s.until(fmt.Sprintf(`ralock locks x --json | grep -Eq '"pid": ?%d,'`, j.Process.Pid))
 }

@@ -24,7 +24,7 @@ type taker func(client.Request) (*client.Lock, error)
 // takeAll waits for all of a job's names, as given by [NamesOf].
 func takeAll(take taker, request client.Request, names []string) (holding, error) {
 	whole := request
-	whole.Also = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == request.Name })
+	whole.Also = othersThan(request.Name, names)
 	lock, err := take(whole)
 	switch {
 	case errors.Is(err, client.ErrOldAgent) && len(request.Also) == 0:
@@ -34,6 +34,10 @@ func takeAll(take taker, request client.Request, names []string) (holding, error
 		return holding{}, err
 	}
 	return holding{main: lock, all: []*client.Lock{lock}}, nil
+}
+
+func othersThan(main string, names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == main })
 }
 
 // takeInTurn takes one name after another. Their order rules out a deadlock.

@@ -10,7 +10,7 @@
 //
 // [Run] is the first and [Guard] the second. Once the command has started,
 // neither needs anything that the job could use up: not a thread, not a
-// descriptor, and not room on stderr.
+// descriptor, and not room on stderr. In a long wait there is only run; see [shortWait].
 package guard
 
 import (

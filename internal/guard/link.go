@@ -1,9 +1,11 @@
 package guard
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/ralock/ralock/internal/frame"
 )
@@ -48,6 +50,13 @@ func (l link) send(b frame.Body, fds ...int) error {
 	return err
 }
 
+// say has run print a notice.
+func (l link) say(format string, args ...any) {
+	const limit = 4 << 10 // all notices fit in the link's buffer, so a frozen run blocks nothing
+	text := fmt.Sprintf(format, args...)
+	_ = l.send(&report{kind: notice, text: text[:min(len(text), limit)]})
+}
+
 // receive yields the frames of r on a channel, which it closes at their end.
 func receive[T any, P interface {
 	*T
@@ -68,12 +77,15 @@ func receive[T any, P interface {
 // pass on signals.
 type begin struct {
 	run int // its pid
+	// waited is how long the job has been in line, if its turn has come; see [shortWait].
+	waited time.Duration
 	// callerSetsProcs says that [procsVariable] is for the command, and not run's addition.
 	callerSetsProcs bool
 }
 
 func (m *begin) Fields(c *frame.Codec) {
 	frame.Uint(c, &m.run)
+	frame.Uint(c, &m.waited)
 	c.Bool(&m.callerSetsProcs)
 }
 
@@ -102,6 +114,8 @@ const (
 	// The guardian prints nothing itself: a full pipe or a paused terminal
 	// would block it just when the command has to be stopped.
 	notice   reportKind = iota // text is for the user
+	retired                    // run is to keep the place in line; number is the milliseconds waited
+	inLine                     // run can give that place up
 	granted                    // comes with the connection to the agent, if that can be shared
 	started                    // number is the command's pid
 	finished                   // number is the exit status

@@ -3,6 +3,7 @@ package guard
 import (
 	"os"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -16,8 +17,8 @@ import (
 // must make the same job for [Guard]. It takes over the process's signals and
 // children, so the process must exit next.
 func Run(job Job, words []string) int {
-	r := runner{name: job.Lock.Name, printer: newPrinter()}
-	status := r.run(words)
+	r := runner{job: job, words: words, printer: newPrinter(), received: map[os.Signal]bool{}, leaveLine: func() {}}
+	status := r.run()
 	r.printer.close()
 	// Shells and systemd take an exit with 128+N to mean that the signal was
 	// handled: a script would go on, and a stopped unit would count as failed.
@@ -29,7 +30,8 @@ func Run(job Job, words []string) int {
 
 // runner is the state of run, the process that the caller started.
 type runner struct {
-	name    string // of the lock
+	job     Job
+	words   []string
 	printer printer
 	family  *family
 	link    link
@@ -39,12 +41,15 @@ type runner struct {
 	witness  witness
 	queue    signalQueue
 
+	leaveLine func() // gives up the place that run has kept
+
 	// What the guardian has reported.
 	granted, started, finished bool
 	status                     int
+	waited                     time.Duration // when it retired
 }
 
-func (r *runner) run(words []string) int {
+func (r *runner) run() int {
 	var err error
 	r.family, err = newFamily()
 	if err != nil {
@@ -52,21 +57,43 @@ func (r *runner) run(words []string) int {
 		return statusOSError
 	}
 	r.family.spareChildren()
-	var guardian int
-	guardian, r.link, err = startGuardian(words)
+	if status := r.guard(0); status != statusRetired {
+		return status
+	}
+
+	w := newWaiter(r.job, r.waited, r.printer.say)
+	err = r.awaitTurn(&w)
+	if w.client != nil {
+		r.leaveLine = sync.OnceFunc(func() { w.client.Close() })
+		defer r.leaveLine()
+	}
+	if err != nil {
+		return w.refused(err)
+	}
+	return r.guard(w.waited())
+}
+
+// guard starts a guardian, and returns its status once it has exited.
+func (r *runner) guard(waited time.Duration) int {
+	guardian, link, err := startGuardian(r.words)
 	if err != nil {
 		r.printer.say("cannot start the process that guards the command: %v", err)
 		return statusOSError
 	}
 
+	defer link.conn.Close()
+	r.link, r.finished = link, false
+
 	// The guardian takes longer to start than all of this.
 	restoreTerminal := saveTerminal()
-	r.signals, r.received = catch(relayedSignals...), map[os.Signal]bool{}
+	if r.signals == nil {
+		r.signals = catch(relayedSignals...)
+	}
 	r.witness = startWitness()
 	reserveThreads()
 	exited := make(chan syscall.WaitStatus, 1)
 	go func() { exited <- awaitExit(guardian) }()
-	_ = r.link.send(&begin{os.Getpid(), callerSetsProcs()}) // a failure shows as the guardian's death
+	_ = r.link.send(&begin{os.Getpid(), waited, callerSetsProcs()}) // a failure shows as the guardian's death
 
 	r.relay()
 	r.witness.stop()
@@ -131,8 +158,13 @@ func (r *runner) handleReport(m report) {
 	switch m.kind {
 	case notice:
 		r.printer.say("%s", m.text)
+	case retired:
+		r.finished, r.status, r.waited = true, statusRetired, time.Duration(m.number)*time.Millisecond
+	case inLine:
+		go r.leaveLine()
 	case granted:
 		r.granted = true
+		go r.leaveLine() // a shared lock can be granted first
 	case started:
 		r.started = true
 		r.family.add(m.number)
@@ -172,10 +204,10 @@ func (r *runner) rescue(how syscall.WaitStatus) int {
 		r.printer.say("the process that guards the command could not start; is the limit on processes reached?")
 		return statusOSError
 	case !r.granted:
-		r.printer.say("the process that was waiting for the lock %q died", r.name)
+		r.printer.say("the process that was waiting for the lock %q died", r.job.Lock.Name)
 		return statusUnavailable
 	}
-	r.printer.say("lost the lock %q: the process that guarded it died; the command was killed", r.name)
+	r.printer.say("lost the lock %q: the process that guarded it died; the command was killed", r.job.Lock.Name)
 	return statusLost
 }
 

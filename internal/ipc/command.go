@@ -134,11 +134,14 @@ func (m *Command) helloFields(c *frame.Codec) {
 
 func (m *Command) acquireFields(c *frame.Codec) {
 	frame.Uint(c, &m.Sent)
-	hasPast := m.Op == OpResume || m.Earlier != Earlier{}
+	hasPast := m.Op == OpResume || m.Earlier != Earlier{} || m.Request.Placeholder
 	m.Request.fields(c, hasPast)
 	if c.More(hasPast) {
 		frame.Uint(c, &m.Earlier.Attempt)
 		frame.Uint(c, &m.Earlier.Age)
+	}
+	if m.Op == OpAcquire && c.More(m.Request.Placeholder) {
+		c.Bool(&m.Request.Placeholder)
 	}
 	if m.Op == OpResume {
 		frame.Uint(c, &m.Receipt.Cluster)

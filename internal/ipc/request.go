@@ -48,6 +48,10 @@ type Request struct {
 	// Owner asks for a durable hold rather than a lock under a lease.
 	Owner string
 	TTL   time.Duration // 0 is for ever
+
+	// Placeholder keeps a place in line for another request. Its client does no work
+	// under it, and the node ends it soon after its grant.
+	Placeholder bool
 }
 
 // fields leaves out the groups at the end that say nothing, unless others follow.
@@ -80,7 +84,7 @@ func (r *Request) hasDurableFields() bool {
 
 // Version returns the oldest version of the protocol that can carry r.
 func (r *Request) Version() uint64 {
-	if r.Label != "" || len(r.Also) > 0 || r.hasDurableFields() {
+	if r.Label != "" || len(r.Also) > 0 || r.hasDurableFields() || r.Placeholder {
 		return Version2
 	}
 	return Version1
@@ -114,6 +118,8 @@ func (r *Request) Check() error {
 		return fmt.Errorf("the time to hold a lock must be from 0 to a year, not %v", r.HoldAtLeast)
 	case len(r.Program) > MaxProgram:
 		return fmt.Errorf("the program's name has %d bytes; the limit is %d", len(r.Program), MaxProgram)
+	case r.Placeholder && (r.IsRecorded() || r.Owner != ""):
+		return errors.New("a placeholder is no lock, so it takes no grace, period, owner or hold")
 	case r.PID < 0:
 		return fmt.Errorf("%d is not a process id", r.PID)
 	}

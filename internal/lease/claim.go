@@ -32,6 +32,8 @@ type Claim struct {
 	Request  ipc.Request
 	Revision ipc.Revision // of a durable hold; OpEnd saves a round if it starts with the latest
 	Owner    any          // the caller's
+	// Waited is how long its caller has been in line before, on behalf of this request.
+	Waited time.Duration
 	// ExitStatus goes with the release, if HasExitStatus.
 	ExitStatus    int
 	HasExitStatus bool
@@ -100,7 +102,7 @@ func (c *Client) Acquire(claim *Claim, now clock.Time) {
 	}
 	c.lastID++
 	claim.id, claim.State, claim.finishBy = c.lastID, Waiting, clock.Never
-	claim.since, claim.sinceAttempt, claim.outcome = now, 0, ipc.Done
+	claim.since, claim.sinceAttempt, claim.outcome = now.Add(-claim.Waited), 0, ipc.Done
 	c.claims[claim.id] = claim
 	c.ask(claim, now)
 }
@@ -120,6 +122,9 @@ func (c *Client) ask(claim *Claim, now clock.Time) {
 		m.Op, m.Revision = claim.Op, claim.Revision
 	case claim.sinceAttempt == 0:
 		claim.sinceAttempt = c.attempt
+		if claim.Waited > 0 && c.canResume() {
+			m.Earlier = claim.earlier(now)
+		}
 	case c.canResume():
 		m.Earlier = claim.earlier(now)
 	}
@@ -223,6 +228,7 @@ func (c *Client) handleClaim(claim *Claim, e *ipc.Event, now clock.Time) {
 	case e.Kind == ipc.Lost && claim.isLock():
 		// The caller never saw this grant, so it goes on waiting.
 		c.Release(claim, ipc.Unused, now)
+		claim.Waited = 0
 		c.Acquire(claim, now)
 	default:
 		c.settle(claim, e.Kind, e.Text)
