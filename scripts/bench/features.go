@@ -50,7 +50,7 @@ var allFeatures = []feature{
 	{"`history` of %s runs", 1000, (*stand).history},
 	{"Try one of %s held names", 10_000, (*stand).try},
 	{"`locks`, of %s", 10_000, (*stand).list},
-	{"Begin to watch %s", 10_000, (*stand).watch},
+	{"Begin to watch %s", 1000, (*stand).watch},
 	{"Acquire and release, among %s holds", 1000, (*stand).durable},
 }
 
@@ -102,7 +102,7 @@ func timeFeatures(l *lab, factor int) (t table, err error) {
 		t.add(row...)
 	}
 	_, memory, err := s.agents[1].usage()
-	t.add("Memory of the agent that holds all that, with "+bench.Count(factor*10_000)+" locks", mebibytes(memory), "-", "-")
+	t.add("Memory of the agent that holds the "+[]string{"smaller", "larger"}[factor/10]+" sizes, all at once", mebibytes(memory), "-", "-")
 	return t, err
 }
 
@@ -205,8 +205,15 @@ func checkCount(got, most, least int) error {
 	return nil
 }
 
-// heldPrefix starts the names that try sets up, and that list and watch go on with.
-const heldPrefix = "held/"
+// heldPrefix starts the names that try sets up, and that list goes on with.
+const heldPrefix = "held/nightly-backup/host-"
+
+func (s *stand) holdNames(prefix string, count int) error {
+	return many(count, func() error {
+		_, err := s.others.Lock(s.ctx, prefix+rand.Text())
+		return err
+	})
+}
 
 func (s *stand) try(size int) (ways, error) {
 	const name = heldPrefix + "one"
@@ -217,16 +224,20 @@ func (s *stand) try(size int) (ways, error) {
 		return nil
 	}}
 	_, err := s.others.Lock(s.ctx, name)
-	return w, cmp.Or(err, many(size-1, func() error {
-		_, err := s.others.Lock(s.ctx, heldPrefix+rand.Text())
-		return err
-	}))
+	return w, cmp.Or(err, s.holdNames(heldPrefix, size-1))
 }
 
 func (s *stand) list(size int) (ways, error) {
-	return ways{s.ralock("locks", "--prefix", heldPrefix), func(c *client.Client) error {
+	// An agent keeps the order of a listing for the next of the same filter, so each has another.
+	listings := 0
+	nextPrefix := func() string {
+		listings++
+		return heldPrefix[:1+listings%len(heldPrefix)]
+	}
+	command := func() error { return s.ralock("locks", "--prefix", nextPrefix())() }
+	return ways{command, func(c *client.Client) error {
 		count := 0
-		for _, err := range c.List(s.ctx, client.Filter{Prefix: heldPrefix}) {
+		for _, err := range c.List(s.ctx, client.Filter{Prefix: nextPrefix()}) {
 			if err != nil {
 				return err
 			}
@@ -237,17 +248,18 @@ func (s *stand) list(size int) (ways, error) {
 }
 
 func (s *stand) watch(size int) (ways, error) {
+	const watched = "watched/"
 	command := func() error {
-		return firstLine(s.agents[0].Command("locks", "--watch", "--json", "--prefix", heldPrefix))
+		return firstLine(s.agents[0].Command("locks", "--watch", "--json", "--prefix", watched))
 	}
 	return ways{command, func(c *client.Client) error {
-		for listing, err := range c.Watch(s.ctx, client.Filter{Prefix: heldPrefix}) {
+		for listing, err := range c.Watch(s.ctx, client.Filter{Prefix: watched}) {
 			if err != nil || len(listing.Silent) == 0 {
 				return cmp.Or(err, checkCount(len(listing.Locks), size, size))
 			}
 		}
 		return errors.New("the watch ended")
-	}}, nil
+	}}, s.holdNames(watched, size)
 }
 
 // firstLine runs cmd until it has printed a line.
