@@ -172,3 +172,12 @@ func TestAStallSpansFailedAttempts(t *testing.T) {
 		t.Errorf("a stall of %v, and %d names for %d locks", longest, len(f.names), f.locks)
 	}
 }
+
+func TestTheHeadlineHasTheDefaultsAndTheirStalls(t *testing.T) {
+	summary := table{{"Locks", "fresh"}, {viaTLS.title, "2"}, {acknowledged.title, "1"}, {oneRedis.label(), "3"}}
+	got := headline(summary, map[string]time.Duration{viaTLS.title: time.Second})
+	want := table{{"Locks", "fresh", "stall after a crash"}, {viaTLS.title, "2", "1.0 s"}, {oneRedis.label(), "3", "-"}}
+	if got.String() != want.String() {
+		t.Errorf("got\n%s", got)
+	}
+}

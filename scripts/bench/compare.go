@@ -45,7 +45,8 @@ func compare(l *lab, r *report) error {
 	}
 	r.add("line-up", lineUp)
 	r.add("details", s.details())
-	r.add("summary", s.summary().String())
+	r.summary = s.summary()
+	r.add("summary", r.summary.String())
 	r.add("cpu", s.cpu().String())
 	r.add("fairness", s.fairness().String())
 	r.add("wrapping", s.wrapping().String())

@@ -39,6 +39,8 @@ type feature struct {
 type ways struct {
 	command func() error
 	call    func(*client.Client) error
+	// again has the third member do the work before each way, which takes any kept permission.
+	again bool
 }
 
 var allFeatures = []feature{
@@ -57,9 +59,10 @@ var allFeatures = []feature{
 // features times each feature through each interface, at two sizes.
 func features(l *lab, r *report) error {
 	var sizes [2]table
+	var memory [2]uint64
 	for i, factor := range []int{1, 10} {
 		err := l.aside(func(l *lab) (err error) {
-			sizes[i], err = timeFeatures(l, factor)
+			sizes[i], memory[i], err = timeFeatures(l, factor)
 			return err
 		})
 		if err != nil {
@@ -70,28 +73,34 @@ func features(l *lab, r *report) error {
 	for i := range sizes[0] {
 		t = append(t, sizes[0][i], sizes[1][i])
 	}
-	r.add("features", t.String())
+	r.add("features", fmt.Sprintf("%s\n\nThe agent that held all of the smaller sizes at once took %s, and %s for the larger.",
+		t, mebibytes(memory[0]), mebibytes(memory[1])))
 	return nil
 }
 
-func timeFeatures(l *lab, factor int) (t table, err error) {
+func timeFeatures(l *lab, factor int) (t table, memory uint64, err error) {
 	s, err := newStand(l)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	for _, f := range allFeatures {
 		row := []string{fmt.Sprintf(f.title, bench.Count(factor*f.size))}
 		log.Print("  ", row[0])
 		w, err := f.setUp(s, factor*f.size)
 		if err != nil {
-			return nil, fmt.Errorf("setting up to %s: %w", row[0], err)
+			return nil, 0, fmt.Errorf("setting up to %s: %w", row[0], err)
 		}
 		var times [3][]time.Duration
 		for began := time.Now(); len(times[0]) < l.rounds || time.Since(began) < l.duration/4; {
 			for i, way := range []func() error{w.command, func() error { return w.call(s.socket) }, func() error { return w.call(s.embedded) }} {
+				if w.again {
+					if err := w.call(s.others); err != nil {
+						return nil, 0, fmt.Errorf("%s: %w", row[0], err)
+					}
+				}
 				began := time.Now()
 				if err := way(); err != nil {
-					return nil, fmt.Errorf("%s: %w", row[0], err)
+					return nil, 0, fmt.Errorf("%s: %w", row[0], err)
 				}
 				times[i] = append(times[i], time.Since(began))
 			}
@@ -101,9 +110,8 @@ func timeFeatures(l *lab, factor int) (t table, err error) {
 		}
 		t.add(row...)
 	}
-	_, memory, err := s.agents[1].usage()
-	t.add("Memory of the agent that holds the "+[]string{"smaller", "larger"}[factor/10]+" sizes, all at once", mebibytes(memory), "-", "-")
-	return t, err
+	_, memory, err = s.agents[1].usage()
+	return t, memory, err
 }
 
 func newStand(l *lab) (*stand, error) {
@@ -151,16 +159,15 @@ func (s *stand) ralock(args ...string) func() error {
 	}
 }
 
-// take returns the ways to take a lock and release it. The interfaces take turns, so only
-// a shared lock can use a kept permission.
+// take returns the ways to take a lock and release it.
 func (s *stand) take(r client.Request, flags []string) ways {
-	return ways{s.ralock(append(append([]string{"run"}, flags...), r.Name, "true")...), func(c *client.Client) error {
+	return ways{command: s.ralock(append(append([]string{"run"}, flags...), r.Name, "true")...), call: func(c *client.Client) error {
 		held, err := c.Acquire(s.ctx, r)
 		if err != nil {
 			return err
 		}
 		return cmp.Or(held.Unlock(), c.Sync(s.ctx))
-	}}
+	}, again: true}
 }
 
 func amongHolders(kind func(size int) (client.Request, []string)) func(*stand, int) (ways, error) {
@@ -185,7 +192,7 @@ func (s *stand) severalNames(size int) (ways, error) {
 }
 
 func (s *stand) history(size int) (ways, error) {
-	w := ways{s.ralock("history", "--prefix", "job/"), func(c *client.Client) error {
+	w := ways{command: s.ralock("history", "--prefix", "job/"), call: func(c *client.Client) error {
 		runs, err := c.History(s.ctx, client.Filter{Prefix: "job/"})
 		return cmp.Or(err, checkCount(len(runs), size, size*9/10)) // a full history has dropped a few names
 	}}
@@ -217,7 +224,7 @@ func (s *stand) holdNames(prefix string, count int) error {
 
 func (s *stand) try(size int) (ways, error) {
 	const name = heldPrefix + "one"
-	w := ways{s.ralock("run", "--nonblock", "--conflict-exit-code", "0", name, "false"), func(c *client.Client) error {
+	w := ways{command: s.ralock("run", "--nonblock", "--conflict-exit-code", "0", name, "false"), call: func(c *client.Client) error {
 		if _, err := c.TryLock(s.ctx, name); !errors.Is(err, client.ErrBusy) {
 			return fmt.Errorf("a try for a held lock returned %v", err)
 		}
@@ -235,7 +242,7 @@ func (s *stand) list(size int) (ways, error) {
 		return heldPrefix[:1+listings%len(heldPrefix)]
 	}
 	command := func() error { return s.ralock("locks", "--prefix", nextPrefix())() }
-	return ways{command, func(c *client.Client) error {
+	return ways{command: command, call: func(c *client.Client) error {
 		count := 0
 		for _, err := range c.List(s.ctx, client.Filter{Prefix: nextPrefix()}) {
 			if err != nil {
@@ -252,7 +259,7 @@ func (s *stand) watch(size int) (ways, error) {
 	command := func() error {
 		return firstLine(s.agents[0].Command("locks", "--watch", "--json", "--prefix", watched))
 	}
-	return ways{command, func(c *client.Client) error {
+	return ways{command: command, call: func(c *client.Client) error {
 		for listing, err := range c.Watch(s.ctx, client.Filter{Prefix: watched}) {
 			if err != nil || len(listing.Silent) == 0 {
 				return cmp.Or(err, checkCount(len(listing.Locks), size, size))
@@ -283,7 +290,7 @@ func (s *stand) durable(size int) (ways, error) {
 		hold, err := c.Hold(s.ctx, client.HoldRequest{Name: randomName("hold")})
 		return cmp.Or(err, c.Release(s.ctx, hold.Name, hold.Owner))
 	}
-	return ways{command, call}, many(size, func() error {
+	return ways{command: command, call: call}, many(size, func() error {
 		_, err := s.others.Hold(s.ctx, client.HoldRequest{Name: randomName("hold")})
 		return err
 	})

@@ -63,9 +63,9 @@ func newApp() *cli.App {
 		Name:      "bench",
 		Usage:     "measure ralock on loopback",
 		UsageText: "scripts/bench.sh [flags] [compare] [stall] [wide] [idle] [crowd] [durable] [large]",
-		Description: "compare  beside etcd, ZooKeeper, Redlock, Redis and PostgreSQL (the default; 4 minutes)\n" +
-			"stall    how long each stalls when a server is killed or frozen (3 minutes)\n" +
-			"wide     kinds of lock, polling, operations, cluster sizes and slow links (4 minutes)\n" +
+		Description: "compare  beside etcd, ZooKeeper, Redlock, Redis and PostgreSQL (the default; 5 minutes)\n" +
+			"stall    how long each stalls when a server is killed or frozen (4 minutes)\n" +
+			"wide     each feature, polling, operations, cluster sizes and slow links (3 minutes)\n" +
 			"idle     what idle agents cost, and whether 32 keep their view (11 minutes)\n" +
 			"crowd    three members serve many remote clients, while a member and then most clients die (1 minute)\n" +
 			"durable  stored holds beside etcd with fsync, and faults with 100,000 of them (2 minutes)\n" +
@@ -75,8 +75,8 @@ func newApp() *cli.App {
 			&cli.StringSliceFlag{Name: "systems", Usage: "in compare and stall, only these: " + strings.Join(systemKeys(), ",")},
 			&cli.StringSliceFlag{Name: "workloads", Usage: "compare only these: " + strings.Join(comparisons(), ",")},
 			&cli.StringSliceFlag{Name: "parts", Usage: "of wide, only these: " + strings.Join(widePartNames(), ",")},
-			&cli.IntSliceFlag{Name: "sizes", Value: cli.NewIntSlice(3, 5, 9, 16, 32), Usage: "of clusters in wide; idle watches the largest"},
-			&cli.DurationFlag{Name: "duration", Value: 1400 * time.Millisecond, Destination: &o.duration, Usage: "of one run"},
+			&cli.IntSliceFlag{Name: "sizes", Value: cli.NewIntSlice(3, 9, 16, 32), Usage: "of clusters in wide; idle watches the largest"},
+			&cli.DurationFlag{Name: "duration", Value: 1200 * time.Millisecond, Destination: &o.duration, Usage: "of one run"},
 			&cli.IntFlag{Name: "rounds", Value: 3, Destination: &o.rounds, Usage: "runs to take the median of"},
 			&cli.DurationFlag{Name: "watch", Value: 10 * time.Minute, Destination: &o.watch, Usage: "how long idle watches the large cluster"},
 			&cli.IntFlag{Name: "clients", Value: 10_000, Destination: &o.clients, Usage: "in crowd; a fifth of them hold a lock"},
@@ -99,8 +99,9 @@ func newApp() *cli.App {
 			if err := errors.Join(errs[:]...); err != nil {
 				return err
 			}
+			r := newReport(os.Stdout)
 			if !c.Args().Present() {
-				return runMode(c.Context, o, "compare")
+				return runMode(c.Context, o, "compare", r)
 			}
 			for _, mode := range c.Args().Slice() {
 				if modes[mode] == nil {
@@ -108,7 +109,7 @@ func newApp() *cli.App {
 				}
 			}
 			for _, mode := range c.Args().Slice() {
-				if err := runMode(c.Context, o, mode); err != nil {
+				if err := runMode(c.Context, o, mode, r); err != nil {
 					return err
 				}
 			}
@@ -144,12 +145,14 @@ func choose(what string, chosen, all []string) ([]string, error) {
 	return chosen, nil
 }
 
-func runMode(ctx context.Context, o options, mode string) error {
+func runMode(ctx context.Context, o options, mode string, r *report) error {
 	began := time.Now()
-	r := newReport(os.Stdout)
 	r.add(mode+"-machine", describeMachine())
 	if err := withLab(ctx, o, func(l *lab) error { return modes[mode](l, r) }); err != nil {
 		return err
+	}
+	if r.summary != nil && r.crashes != nil {
+		r.pieces["headline"] = headline(r.summary, r.crashes).String()
 	}
 	log.Printf("%s took %v", mode, time.Since(began).Round(time.Second))
 	if o.write {

@@ -23,10 +23,7 @@ func polling(l *lab, r *report) error {
 		return w
 	}
 	t := table{{"Workload", "Locks/s", "With polling", "Gap p50", "With", "Busiest agent, of one core", "With"}}
-	for _, w := range []bench.Workload{
-		bench.Repeat, bench.Fresh, bench.Contended, bench.Handoff, held(bench.Handoff, time.Millisecond),
-		held(bench.Repeat, 500*time.Microsecond), held(bench.Repeat, 2*time.Millisecond),
-	} {
+	for _, w := range []bench.Workload{bench.Fresh, bench.Contended, held(bench.Repeat, 500*time.Microsecond), held(bench.Repeat, 2*time.Millisecond)} {
 		var rates, gaps, loads []string
 		for _, c := range clusters {
 			result, load, err := c.measureLoad(w)

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/shirou/gopsutil/v4/cpu"
@@ -22,6 +23,9 @@ import (
 type report struct {
 	out    io.Writer
 	pieces map[string]string
+	// The two halves of the README's table, which come from two modes.
+	summary table
+	crashes map[string]time.Duration // the longest stall after a kill, by system
 }
 
 func newReport(out io.Writer) *report { return &report{out: out, pieces: map[string]string{}} }

@@ -41,7 +41,8 @@ func scale(l *lab, r *report) error {
 			t.add(points[algorithm][i].row...)
 		}
 	}
-	r.add("scale", t.String()+"\n\n"+crossover(l.sizes, points["ra"], points["central"]))
+	r.add("scale-details", t.String())
+	r.add("scale", t.without("Heartbeats/s an agent", "Last join").String()+"\n\n"+crossover(l.sizes, points["ra"], points["central"]))
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -14,7 +15,9 @@ import (
 )
 
 var stallSystems = []*system{
-	{key: viaAgent.key, title: "ralock, `ra`", ours: true, start: startAgents("ra"), connect: dialAgent},
+	viaAgent,
+	viaTLS,
+	embedded,
 	{key: viaAgent.key, title: "ralock, `central`", ours: true, led: true, start: startAgents("central"), connect: dialAgent},
 	etcd,
 	zooKeeper,
@@ -52,23 +55,26 @@ func stall(l *lab, r *report) error {
 	for _, f := range faults {
 		t[0] = append(t[0], f.title)
 	}
+	r.crashes = map[string]time.Duration{}
 	for _, s := range stallSystems {
 		if !slices.Contains(l.systems, s.key) {
 			continue
 		}
-		cells, err := stallsOf(l, s)
+		cells, crash, err := stallsOf(l, s)
 		if s.skips(err) {
 			continue
 		} else if err != nil {
 			return err
 		}
+		r.crashes[strings.TrimSuffix(s.title, ", fail-fast")] = crash
 		t.add(append([]string{s.title}, cells...)...)
 	}
 	r.add("stall", t.String())
 	return nil
 }
 
-func stallsOf(l *lab, s *system) (cells []string, err error) {
+// stallsOf also returns the longest of the stalls that follow a kill.
+func stallsOf(l *lab, s *system) (cells []string, crash time.Duration, err error) {
 	for _, f := range faults {
 		var longest time.Duration
 		if s.led || f.victim != leader {
@@ -78,12 +84,15 @@ func stallsOf(l *lab, s *system) (cells []string, err error) {
 				return err
 			})
 			if err != nil {
-				return nil, fmt.Errorf("%s, %s: %w", s.title, f.title, err)
+				return nil, 0, fmt.Errorf("%s, %s: %w", s.title, f.title, err)
 			}
+		}
+		if f.signal == syscall.SIGKILL {
+			crash = max(crash, longest)
 		}
 		cells = append(cells, bench.Time(longest))
 	}
-	return cells, nil
+	return cells, crash, nil
 }
 
 // measure strikes while the client is at work, and returns its longest wait from then on.
@@ -100,7 +109,11 @@ func (f fault) measure(l *lab, s *system) (time.Duration, error) {
 	if err := l.sleep(time.Until(p.From)); err != nil {
 		return 0, err
 	}
-	if err := c.servers[f.victim].Signal(f.signal); err != nil {
+	victim := c.workers[f.victim].Process // which is an embedded node
+	if c.servers != nil {
+		victim = c.servers[f.victim]
+	}
+	if err := victim.Signal(f.signal); err != nil {
 		return 0, err
 	}
 	answer, err := w.receive(p.Until.Add(bench.Patience))

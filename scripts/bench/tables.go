@@ -3,6 +3,7 @@ package main
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ralock/ralock/internal/bench"
 )
@@ -54,6 +55,17 @@ func (s scores) summary() table {
 		}
 		return bench.Count(r.Rate)
 	})
+}
+
+// headline is the summary with the stall after a crash, and without the row that is no default.
+func headline(summary table, crashes map[string]time.Duration) table {
+	t := table{append(slices.Clone(summary[0]), "stall after a crash")}
+	for _, row := range summary[1:] {
+		if row[0] != acknowledged.title {
+			t.add(append(slices.Clone(row), bench.Time(crashes[row[0]]))...)
+		}
+	}
+	return t
 }
 
 func (s scores) cpu() table {
