@@ -13,7 +13,7 @@ import (
 // planStandIns keeps just as many stand-ins as the members that serve need for a majority.
 func (m *Machine) planStandIns(next *View, now clock.Time) {
 	var standing, willing []lock.Peer
-	var unheard lock.Set
+	var serving, unheard lock.Set
 	others := next.Active()
 	for p := range lock.FirstPeers(len(next.Members)).All() {
 		member, r := &next.Members[p], m.freshReport(&m.peers[p], now)
@@ -21,6 +21,7 @@ func (m *Machine) planStandIns(next *View, now clock.Time) {
 		case r == nil:
 			unheard.Add(p)
 		case r.Wish == Serve:
+			serving.Add(p)
 		case member.State == Active && r.Incarnation == member.Incarnation && r.Wish == Stop:
 			standing = append(standing, p)
 			others.Remove(p)
@@ -32,11 +33,12 @@ func (m *Machine) planStandIns(next *View, now clock.Time) {
 		}
 	}
 	needed := max(0, next.Majority()-others.Len())
-	stopping := m.stopping()
-	if len(standing) > 0 { // on old news, this node would dismiss those whom another brings back, without end
-		stopping = stopping.Minus(unheard)
+	// Stand-ins come only for a member that is heard to serve, and go only when all are heard
+	// not to. Two proposers that hear different members would otherwise undo each other without end.
+	if len(standing) > 0 {
+		serving = serving.Union(unheard)
 	}
-	if others.Minus(stopping).Empty() || next.isPair() || needed > len(standing)+len(willing) {
+	if others.Intersect(serving).Empty() || next.isPair() || needed > len(standing)+len(willing) {
 		needed = 0
 	}
 	for _, p := range standing[min(needed, len(standing)):] {

@@ -84,7 +84,10 @@ func (c *connection) command(m ipc.Command) {
 			return
 		}
 		if claim := c.session.Claim(m.ID); claim != nil {
-			c.current, c.id, c.job.recordOwner = claim, claim.ID, claim.RecordOwner()
+			c.current, c.id = claim, claim.ID
+			if c.job.connection == c { // an earlier one may be late with a request that has since been made anew
+				c.job.recordOwner = claim.RecordOwner()
+			}
 		}
 		c.host.world.judge.arrived(c, m.Op == ipc.OpResume)
 	})

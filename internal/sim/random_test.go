@@ -50,7 +50,10 @@ func TestASeedReplaysExactly(t *testing.T) {
 
 // Each of these once broke a promise, in a way that takes many thousands of seeds to meet.
 func TestRareSeeds(t *testing.T) {
-	for seed, what := range map[uint64]string{11502: "two proposers disagree on whether a stand-in is needed"} {
+	for seed, what := range map[uint64]string{
+		11502: "one proposer dismisses a stand-in on old news",
+		77396: "one proposer calls a stand-in on old news",
+	} {
 		if err := Run(seed, nil).Err; err != nil {
 			t.Errorf("%s: %v", what, err)
 		}
