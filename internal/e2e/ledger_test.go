@@ -14,7 +14,7 @@ func TestAMemberWithABadLedgerSaysHowToComeBack(t *testing.T) {
 	_, n := startCluster(t, 3, shortLease)
 	n[2].do("acquire", "db", "--owner", "ann").expect(t, 0)
 	n[2].stop()
-	must(t, os.Truncate(n[2].ledgerFile(), 9000))
+	must(t, os.Truncate(n[2].ledgerFile(), 5000)) // a later cut may leave a small table whole
 	n[2].start().wait().expect(t, 1, "ledger.db is damaged", "--join")
 	must(t, os.Remove(n[2].ledgerFile()))
 	n[2].start().wait().expect(t, 1, "ledger.db is missing", "state.json")

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -133,13 +134,37 @@ func (w *LedgerWriter) replace(delta ledger.Delta) (err error) {
 		return err
 	}
 	w.summary.sum = 0
-	if err := errors.Join(w.update(delta), w.dir.handOver(temporary)); err != nil {
+	if err := errors.Join(w.fill(delta), w.dir.handOver(temporary)); err != nil {
 		return err
 	}
 	if err := os.Rename(temporary, w.dir.ledgerPath()); err != nil {
 		return err
 	}
 	return w.dir.sync()
+}
+
+// fill writes a whole table to a file that does not count yet. It pauses between pieces,
+// since an agent has one thread, and looks at its sockets only when that is idle or after 10 ms.
+func (w *LedgerWriter) fill(delta ledger.Delta) error {
+	const pieceSize, pause = 500, 200 * time.Microsecond
+	var piece []ledger.Change
+	writePiece := func() error {
+		err := w.update(ledger.Delta{Head: delta.Head, Whole: true, Changes: slices.Values(piece)})
+		piece = piece[:0]
+		return err
+	}
+	w.db.NoSync = true
+	for change := range delta.Changes {
+		piece = append(piece, change)
+		if len(piece) == pieceSize {
+			if err := writePiece(); err != nil {
+				return err
+			}
+			time.Sleep(pause)
+		}
+	}
+	w.db.NoSync = false // so the last piece syncs them all
+	return writePiece()
 }
 
 func (w *LedgerWriter) update(delta ledger.Delta) error {

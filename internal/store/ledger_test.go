@@ -86,6 +86,25 @@ func TestALedgerComesBackWhole(t *testing.T) {
 	}
 }
 
+func TestALargeTableIsWrittenInPieces(t *testing.T) {
+	for _, size := range []int{1000, 1234} {
+		var table []ledger.Change
+		for i := range size {
+			table = append(table, hold(i))
+		}
+		delta, want, dir := ledger.Delta{Head: ledger.Head{Applied: 7}, Whole: true, Changes: slices.Values(table)}, ledger.Copy{}, member(t)
+		want.Apply(delta)
+		w := dir.LedgerWriter(1)
+		if err := w.Save(delta); err != nil || w.db.NoSync {
+			t.Fatalf("it was not synced: %v", err)
+		}
+		w.Close()
+		if got := must(restart(dir)); !reflect.DeepEqual(got, want) {
+			t.Errorf("%d of %d records came back", len(got.Records), size)
+		}
+	}
+}
+
 func TestAWriterStartsWithTheWholeTable(t *testing.T) {
 	dir := member(t)
 	w := dir.LedgerWriter(1)

@@ -121,6 +121,8 @@ func (t *ledgerTrial) killAndRestart() error {
 			return err
 		}
 		calms = append(calms, calm)
+	}
+	for range t.rounds {
 		kill, err := t.waitDuring(func() error {
 			victim.Stop(syscall.SIGKILL)
 			return nil
