@@ -141,7 +141,7 @@ func (s *Site) close(session *Session, gone bool) {
 	claims := slices.SortedFunc(maps.Values(session.claims), func(a, b *Claim) int { return cmp.Compare(b.ID, a.ID) })
 	// Waiters go first, and the newest first, or they would enter as others left.
 	for _, c := range claims {
-		if !c.Holds() {
+		if !c.IsHolder() {
 			s.end(c)
 			s.collect()
 		}

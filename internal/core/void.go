@@ -1,6 +1,7 @@
 package core
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -26,9 +27,13 @@ const broken = math.MaxUint64
 
 // voids is the holds that were made void lately.
 type voids struct {
-	of    map[Hold]void
-	order []Hold
+	of       map[Hold]void
+	order    []Hold
+	reviewAt clock.Time
 }
+
+// maxVoids is enough for all of a member's waiters to move. Past it, only breaks are remembered and passed on.
+const maxVoids = MaxLocks
 
 func (s *Site) voidOf(hold Hold) void {
 	if v := s.voids.of[hold]; s.now.Lease < v.until {
@@ -45,11 +50,11 @@ func (s *Site) spreadVoid(hold Hold, below uint64) {
 }
 
 func (s *Site) noteVoid(hold Hold, v void) {
-	before, known := s.voids.of[hold]
-	if !known {
-		s.voids.order = append(s.voids.order, hold)
+	if before, known := s.voids.of[hold]; known {
+		s.voids.of[hold] = void{max(before.below, v.below), max(before.until, v.until)}
+	} else if len(s.voids.order) < maxVoids || v.below == broken {
+		s.voids.of[hold], s.voids.order = v, append(s.voids.order, hold)
 	}
-	s.voids.of[hold] = void{max(before.below, v.below), max(before.until, v.until)}
 	for _, c := range s.copiesOf(hold) {
 		switch {
 		case v.below == broken && c.State >= Adopting:
@@ -104,8 +109,13 @@ func (s *Site) onVoid(m *lock.Message) {
 	}
 }
 
+// forgetVoids looks at all of them every beat, since their ends are in no order.
 func (s *Site) forgetVoids() {
-	for v := &s.voids; len(v.order) > 0 && s.voidOf(v.order[0]).below == 0; v.order = v.order[1:] {
-		delete(v.of, v.order[0])
+	v := &s.voids
+	if len(v.order) == 0 || s.now.Lease < v.reviewAt {
+		return
 	}
+	v.reviewAt = s.now.Lease.Add(s.timing().Beat())
+	maps.DeleteFunc(v.of, func(_ Hold, one void) bool { return one.until <= s.now.Lease })
+	v.order = slices.DeleteFunc(v.order, func(hold Hold) bool { return v.of[hold] == void{} })
 }

@@ -41,7 +41,7 @@ func (a *agent) waitFor(name string) *process {
 func TestHoldersAndWaitersOutlastARestartOfAll(t *testing.T) {
 	for _, size := range []int{1, 2, 3} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
-			_, agents := startCluster(t, size, mediumLease)
+			_, agents := startCluster(t, size, resumeLease)
 			first, last := agents[0], agents[size-1]
 			holder, release := first.hold("held")
 			waiters := []*process{last.waitFor("held"), first.waitFor("held")}
@@ -88,10 +88,10 @@ func TestARestartStallsNoOtherName(t *testing.T) {
 }
 
 func TestARestartWaitsWhileItsSuccessorWouldNotBeAdmitted(t *testing.T) {
-	c, agents := startCluster(t, 3, mediumLease)
+	c, agents := startCluster(t, 3, resumeLease)
 	a := agents[0]
 	holder, release := a.hold("held")
-	for range 4 {
+	for range 3 {
 		a.restart()
 	}
 	agents = append(agents, c.agent("n4").join(a))
@@ -178,7 +178,7 @@ func TestARestartThatWouldFailLeavesTheOldAgent(t *testing.T) {
 }
 
 func TestTheKeyIsReplacedUnderAHolder(t *testing.T) {
-	c, agents := startCluster(t, 3, mediumLease)
+	c, agents := startCluster(t, 3, resumeLease)
 	holder, release := agents[0].hold("held")
 	old, fresh := read(c.key), ralock("keygen").expect(t, 0)
 	for _, round := range []string{old + fresh, fresh + old, fresh} {

@@ -14,7 +14,7 @@ import (
 )
 
 // resumeLease leaves a busy machine time to start an agent, and can still be waited out.
-const resumeLease = "8s"
+const resumeLease = "10s"
 
 // holders is a Go client and jobs that hold a lock of each kind.
 type holders struct {

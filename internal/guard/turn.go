@@ -28,6 +28,8 @@ func (g *guardian) mayRetire() bool {
 	switch lock := g.job.Lock; {
 	case g.returning, lock.Try:
 		return false
+	case lock.Limit > 0, len(g.names) > 1: // a place is kept in only the first of their lines
+		return false
 	case lock.OncePer > 0: // the end of its wait may be that the period is done
 		return false
 	case runtime.GOOS != "linux": // the next guardian could be of another version

@@ -33,7 +33,7 @@ func TestLongWaitersKeepTheirOrder(t *testing.T) {
 	s := newSite(t, 2)
 	s.hold("x")
 	var waiters []*job
-	for i, flags := range []string{"", "--socket a2.sock --grace 5", "--hold-on-failure -w 10m", "--socket a2.sock --also y"} {
+	for i, flags := range []string{"", "--socket a2.sock --grace 5", "--hold-on-failure -w 10m", "--socket a2.sock"} {
 		waiters = append(waiters, s.longWaiter(fmt.Sprintf(`%s x -c 'printf %d >>order'`, flags, i)))
 	}
 	s.write("go", "")
@@ -43,6 +43,18 @@ func TestLongWaitersKeepTheirOrder(t *testing.T) {
 	s.expect(0, "<0123>", `echo "<$(cat order)>"`)
 	s.expect(0, "", `ralock run -n x true`)
 	s.until(`test $(ralock history x --json | grep -o '"outcome": *"[a-z]*"' | wc -l) = 6`)
+}
+
+func TestALongWaiterForSeveralNamesKeepsItsOrder(t *testing.T) {
+	s := newSite(t, 1)
+	s.hold("x")
+	set := s.start(`ralock run --also a x -c 'printf 0 >>order'`)
+	s.until(`ralock locks x --json | grep -q '"waiters": *\[$\|"waiters":\[{'`)
+	next := s.longWaiter(`x -c 'printf 1 >>order'`)
+	s.write("go", "")
+	set.expect(0, "")
+	next.expect(0, "")
+	s.expect(0, "<01>", `echo "<$(cat order)>"`)
 }
 
 func TestLongWaitEnds(t *testing.T) {

@@ -113,3 +113,13 @@ func TestVersionOneGetsOnlyWhatItCanRead(t *testing.T) {
 		t.Errorf("ended with %d", set.End)
 	}
 }
+
+func TestAPlaceholderIsNotResumed(t *testing.T) {
+	c, claim := New(7), &Claim{Request: ipc.Request{Name: "name", Placeholder: true}}
+	c.Connected(ipc.Node{Version: ipc.Version}, 0)
+	c.Acquire(claim, 0)
+	c.Handle(&ipc.Event{Kind: ipc.Granted, ID: 1, Lease: leaseFrom(0)}, 0)
+	c.Disconnected("gone", 0)
+	c.Connected(ipc.Node{Version: ipc.Version}, 0)
+	wantCommands(t, c, ipc.Command{Op: ipc.OpAttach, ID: 7, Attempt: 2})
+}

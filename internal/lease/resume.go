@@ -50,7 +50,7 @@ func (c *Client) Disconnected(why string, now clock.Time) {
 		switch {
 		case claim.State < Held:
 			claim.State = Waiting
-		case !c.canResume() && !claim.hasCopies:
+		case !c.canResume() && !claim.hasCopies, claim.Request.Placeholder:
 			c.giveUp(claim, why, now)
 		case claim.State == Held && !claim.resuming:
 			claim.resuming, claim.former, claim.whyResuming = true, c.lease, why

@@ -92,7 +92,7 @@ func (w *LedgerWriter) Save(delta ledger.Delta) (err error) {
 		err = errors.New("it needs the whole table")
 	default:
 		err = w.update(delta)
-		if err != nil && !w.isUnharmedBy(err) {
+		if err != nil && !errors.Is(err, errUnreadable) && !w.isUnharmedBy(err) {
 			w.Close()
 		}
 	}
@@ -124,8 +124,8 @@ func (w *LedgerWriter) replace(delta ledger.Delta) (err error) {
 		}
 	}()
 	w.db, err = bolt.Open(temporary, 0o600, &bolt.Options{
-		NoFreelistSync: true, // only a later writer would read it
-		FreelistType:   bolt.FreelistMapType,
+		// NoFreelistSync would have a rollback walk the pages on a goroutine where damage cannot be caught.
+		FreelistType: bolt.FreelistMapType,
 		OpenFile: func(name string, flag int, mode os.FileMode) (*os.File, error) {
 			return os.OpenFile(name, flag|os.O_EXCL, mode)
 		},
@@ -178,6 +178,8 @@ func (w *LedgerWriter) update(delta ledger.Delta) error {
 	})
 	if err == nil {
 		w.summary, w.written = next, id
+	} else if errors.Is(err, errUnreadable) {
+		w.db = nil // it may still hold its locks, so not even closing it is safe
 	}
 	return err
 }

@@ -46,12 +46,14 @@ func (d *Dir) LoadLedger(id membership.ID) (ledger.Copy, error) {
 			"a cluster of one needs `ralock init` again, and has lost its holds", filepath.Join(d.path, stateFile))
 }
 
+var errUnreadable = errors.New("a page cannot be read")
+
 // catchDamage turns bbolt's ways of meeting a bad page into an error.
 func catchDamage(use func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("a page cannot be read: %v", cause)
+			err = fmt.Errorf("%w: %v", errUnreadable, cause)
 		}
 	}()
 	return use()

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -217,5 +218,34 @@ func TestTheFormatIsRaisedOnlyOnceThereIsALedger(t *testing.T) {
 	}
 	if text := must(os.ReadFile(filepath.Join(dir.path, stateFile))); string(text) != string(stored(t)) {
 		t.Errorf("the state has become %s", text)
+	}
+}
+
+func TestDamageUnderARunningAgentIsAnErrorAndIsWrittenOver(t *testing.T) {
+	metaPages := 2 * os.Getpagesize()
+	for name, damage := range map[string]func(file []byte) []byte{
+		"truncated":  func([]byte) []byte { return nil },
+		"meta pages": func(file []byte) []byte { clear(file[:metaPages]); return file },
+		"data pages": func(file []byte) []byte { clear(file[metaPages:]); return file },
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := member(t)
+			id := must(dir.Load()).ID
+			writer, whole, next := dir.LedgerWriter(id), deltas()[0], deltas()[1]
+			defer writer.Close()
+			if err := errors.Join(writer.Save(whole), os.WriteFile(dir.ledgerPath(), damage(must(os.ReadFile(dir.ledgerPath()))), 0)); err != nil {
+				t.Fatal(err)
+			}
+			if err := writer.Save(next); err == nil || !writer.NeedsWhole() {
+				t.Fatalf("the write gave %v", err)
+			}
+			if err := errors.Join(writer.Save(whole), writer.Save(next)); err != nil {
+				t.Fatal(err)
+			}
+			writer.Close()
+			if got := must(dir.LoadLedger(id)); len(got.Records) != len(afterDeltas().Records) {
+				t.Errorf("the file has %d records", len(got.Records))
+			}
+		})
 	}
 }
