@@ -20,3 +20,21 @@ func TestParseDuration(t *testing.T) {
 		}
 	}
 }
+
+func FuzzParseDuration(f *testing.F) {
+	for _, text := range []string{"2.5", "90s", "1.5d", "1d12h30m", "106751d23h", "1d-1h"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		d, err := ParseDuration(text)
+		if err != nil {
+			return
+		}
+		if again, err := ParseDuration(d.String()); d < 0 || again != d || err != nil {
+			t.Errorf("%q is %v, which comes back as %v, %v", text, d, again, err)
+		}
+		if withoutDays, err := time.ParseDuration(text); err == nil && withoutDays != d {
+			t.Errorf("%q is %v, not %v", text, d, withoutDays)
+		}
+	})
+}
