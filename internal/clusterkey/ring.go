@@ -35,8 +35,9 @@ func Parse(text string) (Ring, error) {
 	if strings.Contains(text, "-----BEGIN CERTIFICATE-----") {
 		return Ring{}, errors.New("it is a client key, which can take locks but not stand in for the cluster key")
 	}
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\uFEFF"))
 	var ring Ring
-	for i, line := range strings.Split(strings.TrimPrefix(text, "\uFEFF"), "\n") {
+	for i, line := range strings.Split(text, "\n") {
 		line, _, _ = strings.Cut(line, "#")
 		line = strings.TrimSpace(line)
 		if line == "" {

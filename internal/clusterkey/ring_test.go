@@ -15,6 +15,16 @@ func TestAKeyFileMayBeSavedAnyWay(t *testing.T) {
 	}
 }
 
+func TestACommentEndsWithItsLine(t *testing.T) {
+	first, second := New(), New()
+	for _, end := range []string{"\n", "\r\n", "\r"} {
+		ring, err := Parse(first + " # new" + end + second + end)
+		if err != nil || string(ring.File()) != first+"\n"+second+"\n" {
+			t.Errorf("lines that end in %q: %d keys, %v", end, len(ring.keys), err)
+		}
+	}
+}
+
 func TestAKeyIsNeverPrinted(t *testing.T) {
 	key := New()
 	for _, text := range []string{"", key[:40], key + key, "\n" + key + "!", strings.Repeat(key+"\n", maxKeys+1)} {
