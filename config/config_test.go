@@ -106,6 +106,7 @@ func TestErrorNamesKeyAndLine(t *testing.T) {
 		`data-dir = "~/state"`:    "data-dir: only a shell expands",
 		`data-dir = ""`:           "data-dir: the path is empty",
 		`name = "a\u001b[2J"`:     `name: "a\x1b[2J" has a character`,
+		`name = "web 1"`:          `name: "web 1" has a space`,
 		`socket_group = "b"`:      "socket_group: this key is set twice",
 	} {
 		file := writeFile(t, "# a comment\nsocket-group = 'a'\n"+line+"\n")

@@ -49,7 +49,7 @@ func Settings() []Setting {
 	}, {
 		Name: "name", Fallback: "the stored name, or the host name",
 		Usage: "this member's `NAME`",
-		set:   field(parseText, func(a *Agent) *string { return &a.Name }),
+		set:   field(parseMemberName, func(a *Agent) *string { return &a.Name }),
 	}, {
 		Name: "bind", Default: "127.0.0.1:7946",
 		Usage: "`HOST[:PORT]` to listen on for peers, TCP and UDP",

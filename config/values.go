@@ -59,6 +59,13 @@ func parseText(text string) (string, error) {
 	return text, nil
 }
 
+func parseMemberName(text string) (string, error) {
+	if strings.ContainsFunc(text, unicode.IsSpace) {
+		return "", fmt.Errorf("%q has a space, which a member's name may not", text)
+	}
+	return parseText(text)
+}
+
 func parsePath(text string) (string, error) {
 	switch {
 	case text == "":
