@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ralock/ralock/client"
+	"github.com/ralock/ralock/internal/hint"
 	"github.com/ralock/ralock/internal/testcluster"
 	"github.com/ralock/ralock/node"
 )
@@ -85,6 +86,15 @@ func TestWithoutAMajorityLocksAreLostAndUnavailable(t *testing.T) {
 	c.Restart(1)
 	if lock := take(t, clients[1], client.Request{Name: "a"}); lock.Token() <= holders[0].Token() {
 		t.Error("the token did not rise")
+	}
+}
+
+func TestADeletedKeyFileLeadsToTheStoredCopy(t *testing.T) {
+	dir := t.TempDir()
+	stored := must(node.Init(node.Founding{DataDir: dir})).KeyFile
+	_, err := node.Start(node.Config{DataDir: dir, Bind: "127.0.0.1:0", KeyFile: filepath.Join(dir, "deleted.key")})
+	if err == nil || !strings.Contains(hint.Text(err), stored) {
+		t.Errorf("the error does not lead to %s: %v", stored, err)
 	}
 }
 

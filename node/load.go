@@ -26,9 +26,14 @@ func (c *Config) load(dir *store.Dir) (membership.State, wire.Keyring, error) {
 		return state, wire.Keyring{}, err
 	}
 	keys, err := readKeys(cmp.Or(c.KeyFile, dir.KeyPath()))
-	if c.KeyFile == "" && errors.Is(err, fs.ErrNotExist) {
+	if !errors.Is(err, fs.ErrNotExist) {
+		return state, keys, err
+	}
+	if c.KeyFile == "" {
 		err = hint.Add(fmt.Errorf("there is no cluster key at %s", dir.KeyPath()),
 			"copy cluster.key from a member's data directory and give it with --key-file")
+	} else if _, noCopy := readKeys(dir.KeyPath()); noCopy == nil {
+		err = hint.Add(err, "put the file back, or start the agent without --key-file to use the copy at %s", dir.KeyPath())
 	}
 	return state, keys, err
 }
