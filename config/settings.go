@@ -44,7 +44,7 @@ func Settings() []Setting {
 		set:   field(parseRole, func(a *Agent) *Role { return &a.Role }),
 	}, {
 		Name: "data-dir", Kind: Path, Fallback: "the platform's state directory",
-		Usage: "`DIR` for this member's identity, view, vote and key",
+		Usage: "`DIR` for this member's identity, vote, key, holds and history",
 		set:   field(parsePath, func(a *Agent) *string { return &a.DataDir }),
 	}, {
 		Name: "name", Fallback: "the stored name, or the host name",

@@ -9,7 +9,7 @@ import (
 // Config is how to run a node. Only DataDir is needed, and for a node's first
 // start in a cluster that it did not found, Join and KeyFile.
 type Config struct {
-	// DataDir holds the node's identity, view, vote and key.
+	// DataDir holds the node's identity, vote, key, holds and history.
 	DataDir string
 	// Name is the host name by default, and is fixed once the node has joined.
 	Name string

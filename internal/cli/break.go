@@ -20,7 +20,7 @@ func breakCommand() *cli.Command {
 			"If `ralock locks` goes on showing it as revoked, its processes cannot be stopped from here: kill them.",
 		Flags: agentFlags(
 			&cli.StringFlag{Name: "token", Usage: "only the holder with the token `N`"},
-			&cli.StringFlag{Name: "host", Usage: "only the holders on the member `HOST`"},
+			&cli.StringFlag{Name: "host", Usage: "only the holders on `HOST`, as 'ralock locks' shows it"},
 			&cli.StringFlag{Name: "owner", Usage: "only the hold of the owner `ID`"},
 		),
 		Action: func(c *cli.Context) error {
