@@ -75,14 +75,14 @@ func TestNewFieldsInNestedRecordsAreIgnored(t *testing.T) {
 
 	member := record(numbers(5), text("a"), text("b"), numbers(1), three, numbers(9))
 	view := record(numbers(1, 2, 2), text("ra"), numbers(uint64(time.Second), 0), yes, yes, numbers(1), member, numbers(1), record(numbers(6), three),
-		numbers(1), record(numbers(5), three), numbers(5))
+		numbers(1), record(numbers(5), three), numbers(5, 2, 1))
 	report := record(text("a"), text("b"), three, numbers(1), three, yes, yes, yes, emptySet, yes, numbers(9), emptySet, emptySet, emptySet, yes, numbers(7), yes)
 	for want, fields := range map[*membership.Message][]body{
 		{Kind: membership.Accept, Ballot: ballot, Prior: ballot, View: &membership.View{
 			Cluster: 1, Epoch: 2, Version: 2, Algorithm: "ra", Lease: time.Second, Recovered: true, Vacancy: true,
 			Members:      []membership.Member{{ID: 5, Name: "a", Addr: "b", State: membership.Active, Incarnation: incarnation, Speaks: 9}},
 			Removed:      []membership.Removal{{ID: 6, Incarnation: incarnation}},
-			Predecessors: []membership.Lessee{{ID: 5, Incarnation: incarnation}}, Coordinator: 5,
+			Predecessors: []membership.Lessee{{ID: 5, Incarnation: incarnation}}, Coordinator: 5, Since: 2, Era: 1,
 		}}: {three, emptySet, three, view},
 		{Kind: membership.Heartbeat, Report: &membership.Report{
 			Name: "a", Addr: "b", Incarnation: incarnation, Wish: membership.Stop, Ended: incarnation,
