@@ -82,7 +82,11 @@ func statusRows(s client.Status) (rows [][]string) {
 	add("Algorithm", "%s", s.Algorithm)
 	add("Coordinator", "%s", s.Coordinator)
 	add("Members", "%d of %d active", s.Active, s.Members)
-	add("Suspended", "%s", nameList(s.Suspended))
+	if len(s.Suspended) > 0 && s.Active == s.Members {
+		add("Suspended", "an earlier process of %s, until its lease ends", nameList(s.Suspended))
+	} else {
+		add("Suspended", "%s", nameList(s.Suspended))
+	}
 	if s.Barred > 0 {
 		add("Barred", "%d waiting for a suspended member: %s", s.Barred, nameList(s.BarredNames))
 	}
