@@ -167,21 +167,36 @@ func (m *Machine) planCoordinator(next *View) {
 		next.Coordinator = 0
 		return
 	}
+	was, ok := v.Find(v.Coordinator)
+	remains := false
+	if ok && m.active.Has(was) {
+		p, found := next.FindLessee(v.Lessee(was))
+		remains = found && next.Active().Has(p)
+	}
+	if remains && m.peers[was].latest.Wish == Serve {
+		return
+	}
+
 	const arrived, standsIn = 1 << 8, 1 << 9
-	best, leastDoubt := ID(0), math.MaxInt
+	leastDoubt := math.MaxInt
+	if !remains {
+		next.Coordinator = 0
+	}
 	for p := range next.Active().All() {
 		lessee, doubt := next.Lessee(p), arrived
-		if known := m.find(lessee.ID); known != nil && known.latest.Wish != Serve {
+		known := m.find(lessee.ID)
+		stops := known != nil && known.latest.Wish != Serve
+		// A stand-in yields only to a member that is heard to serve, or two could swap the post without end.
+		if remains && (known == nil || known.report == nil || stops) {
+			continue
+		}
+		if stops {
 			doubt = standsIn
 		} else if was, ok := v.FindLessee(lessee); ok && m.active.Has(was) {
-			if lessee.ID == v.Coordinator {
-				return
-			}
 			doubt = m.peers[was].strikes
 		}
 		if doubt < leastDoubt {
-			best, leastDoubt = lessee.ID, doubt
+			next.Coordinator, leastDoubt = lessee.ID, doubt
 		}
 	}
-	next.Coordinator = best
 }

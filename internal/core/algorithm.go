@@ -123,6 +123,7 @@ func (s *Site) position(id membership.ID) (lock.Peer, bool) {
 // restartAlgorithm starts over in the current view. Holders keep holding, and
 // waiters keep their numbers.
 func (s *Site) restartAlgorithm() {
+	before := s.view
 	s.lists = s.carryLists(s.Members.View())
 	s.unbarForView()
 	s.restartAdoptions()
@@ -137,6 +138,7 @@ func (s *Site) restartAlgorithm() {
 		s.group.Coordinator, _ = s.view.Find(s.view.Coordinator)
 		s.suspended = s.view.Suspended()
 	}
+	s.tellNewcomersOfVoids(before)
 	s.startAlgorithm(name)
 	if permissive, ok := s.algorithm.(lock.Permissive); ok {
 		permissive.Age(time.Duration(s.now.Lease))

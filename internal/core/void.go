@@ -9,6 +9,7 @@ import (
 	"github.com/ralock/ralock/internal/clock"
 	"github.com/ralock/ralock/internal/ipc"
 	"github.com/ralock/ralock/internal/lock"
+	"github.com/ralock/ralock/membership"
 )
 
 // Two kinds of news must reach a node even if it is cut off for a while. A client that misses a
@@ -100,6 +101,18 @@ func (s *Site) repeatVoids(to lock.Peer) {
 	peer.Add(to)
 	for _, hold := range s.voids.order {
 		s.sendVoid(peer, hold)
+	}
+}
+
+// tellNewcomersOfVoids is for the members that a view has added, whose links may be older than that.
+func (s *Site) tellNewcomersOfVoids(before *membership.View) {
+	if before == nil {
+		return
+	}
+	for p := range s.otherMembers().All() {
+		if _, known := before.Find(s.view.Members[p].ID); !known {
+			s.repeatVoids(p)
+		}
 	}
 }
 

@@ -51,8 +51,10 @@ func TestASeedReplaysExactly(t *testing.T) {
 // Each of these once broke a promise, in a way that takes many thousands of seeds to meet.
 func TestRareSeeds(t *testing.T) {
 	for seed, what := range map[uint64]string{
-		11502: "one proposer dismisses a stand-in on old news",
-		77396: "one proposer calls a stand-in on old news",
+		11502:  "one proposer dismisses a stand-in on old news",
+		424888: "two stand-ins pass the coordinator's post back and forth",
+		493215: "a request that was left behind reaches a member that has just joined",
+		77396:  "one proposer calls a stand-in on old news",
 	} {
 		if err := Run(seed, nil).Err; err != nil {
 			t.Errorf("%s: %v", what, err)
