@@ -83,7 +83,7 @@ func (s *Site) onAdopted(w *lock.Waiter) {
 
 // confirm gives a copy its lease, if it is ready for one.
 func (s *Site) confirm(c *Claim) {
-	if !s.open || slices.ContainsFunc(c.steps, func(step step) bool { return !step.noted }) {
+	if !s.open || s.evicting || slices.ContainsFunc(c.steps, func(step step) bool { return !step.noted }) {
 		return
 	}
 	if c.cluster != uint64(s.view.Cluster) {

@@ -21,9 +21,15 @@ func (s *Site) Drain(wish membership.Wish, now Now) {
 // CancelDrain takes back a Drain for a leave that could not be agreed.
 func (s *Site) CancelDrain(now Now) {
 	s.begin(now)
-	s.wish = membership.Serve
+	s.wish, s.evicting = membership.Serve, false
 	s.enqueueParked()
+	s.confirmAll()
 	s.follow()
+}
+
+// isDrained reports whether no client can be working under this node's lease, or about to.
+func (s *Site) isDrained() bool {
+	return s.working == 0 || s.evicting && s.working == s.counts[Adopting]
 }
 
 // serves reports whether the node would let a waiter in.

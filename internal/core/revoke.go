@@ -13,6 +13,7 @@ const brokenByOperator = "an operator broke it"
 // can move to another member is only disconnected, and has the rest of its lease for that.
 func (s *Site) RevokeAll(why string, now Now) {
 	s.begin(now)
+	s.evicting = true // or one that has nowhere else to go would come straight back
 	for session := range s.remote.All() {
 		if session.clientID != 0 {
 			s.drop(session, why)

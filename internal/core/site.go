@@ -43,6 +43,7 @@ type Site struct {
 	incarnation membership.Incarnation
 	open        bool // clients may enter
 	wish        membership.Wish
+	evicting    bool // a drain has run out, so no more locks are taken over
 
 	// The lock algorithm's instance for that view.
 	algorithm     lock.Algorithm
@@ -140,7 +141,7 @@ func (s *Site) finish() {
 	if s.algorithm.Counter() >= s.maxCounter-s.maxCounter/4 && s.Members.Participates() {
 		s.Members.NeedView(s.now.Lease)
 	}
-	if s.wish != s.Members.Wish() && (s.working == 0 || s.wish == membership.Serve) {
+	if s.wish != s.Members.Wish() && (s.isDrained() || s.wish == membership.Serve) {
 		s.Members.SetWish(s.wish, s.now.Lease)
 	}
 	s.stepAsideIfDrained()

@@ -153,6 +153,16 @@ func TestAMemberThatStopsDoesNotWaitForRemoteHolders(t *testing.T) {
 	})
 }
 
+func TestAMemberStopsThoughItsRemoteHolderHasNowhereElseToGo(t *testing.T) {
+	play(t, 3, func(s scene) {
+		holder := s.roam(A)
+		s.drain(A, membership.Stop)
+		s.runFor(testLease)
+		s.hosts[A].do(func(site *core.Site, now core.Now) { site.RevokeAll("it is stopping", now) })
+		s.must(s.runUntil(failover, s.isOff(A)) && holder.lost, "A has stopped, and the holder is lost")
+	})
+}
+
 // strand keeps a holder from every agent for most of the time that it has to resume. So
 // its old lease ends well before the next, and before those of the members.
 func (s scene) strand(j *job) {

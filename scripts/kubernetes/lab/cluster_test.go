@@ -125,9 +125,10 @@ func (c *cluster) ralock(member int, args ...string) []byte {
 }
 
 type status struct {
-	Cluster               string
-	Members, Active, Held int
-	Lease                 float64 `json:"lease_seconds"`
+	Cluster         string
+	Members, Active int
+	Held, Waiting   int
+	Lease           float64 `json:"lease_seconds"`
 }
 
 func (c *cluster) statusOf(member int) (s status) {

@@ -208,6 +208,7 @@ func newBusyCluster(t *testing.T) *busyCluster {
 	c.job.awaitWork()
 	c.socketUser, c.rival = c.startSocketUser("socket-user", "other"), c.startSocketUser("rival", "report")
 	c.socketUser.awaitWork()
+	c.rival.awaitLiving("is in line", func() bool { return c.statusOf(0).Waiting+c.statusOf(1).Waiting+c.statusOf(2).Waiting > 0 })
 	c.ralock(0, "acquire", "--owner", "me", "durable")
 	c.dns.setPace(pace{lag: 5 * time.Second})
 	return c
