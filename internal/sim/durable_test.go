@@ -288,20 +288,20 @@ func TestAWaiterThatWasLeftBehindWritesNoRecord(t *testing.T) {
 	play(t, 3, func(s scene) {
 		victim := s.followers()[0]
 		other := s.another(victim)
-		first, o := s.hold(other), s.owner(named("name"))
-		s.hosts[other].lock(named("name"), 0) // it keeps the old request back until the release
+		first := s.hold(other)
+		j := s.start(victim, roamer, ipc.Request{Name: "name", HoldOnFailure: true})
 		s.runFor(moment)
-		j := o.acquire(s.hosts[victim], roamer, nothing)
-		s.runFor(moment)
-		s.hosts[other].wallSkew = -time.Second // and the new request goes first
+		s.hosts[other].wallSkew = -time.Second // so the new request goes before the old one
 		j.cutFrom(s.hosts[victim])
-		s.resetLinks(victim)
+		s.sever(victim, other) // one link, so that it stays active
 		j.moveTo(s.hosts[other])
+		s.runFor(moment)
+		s.mend()
 		s.runFor(testLease / 10)
 		first.finish(ipc.Done)
-		s.endsWith(j, ipc.Recorded, prompt)
-		s.endsWith(o.release(s.hosts[other], tied, nothing), ipc.Ended, prompt)
-		s.runFor(failover)
+		s.enters(j, prompt)
+		j.finish(ipc.Done)
+		s.runFor(2 * failover)
 		s.take(other, named("name"))
 	})
 }
